@@ -1,0 +1,1 @@
+"""Backbones, training, decoding and evaluation that every model here shares."""
