@@ -1,0 +1,1 @@
+"""Scores for generated text, and the report that shows them."""
