@@ -1,0 +1,117 @@
+"""Scores generated texts against references. docs/scores.md defines each score."""
+
+import functools
+import itertools
+import logging
+import statistics
+import types
+import warnings
+from collections.abc import Sequence
+
+import nltk
+import sentencex
+from nltk.corpus import wordnet
+from nltk.translate.bleu_score import corpus_bleu
+from nltk.translate.meteor_score import single_meteor_score
+from rouge_score.rouge_scorer import RougeScorer
+
+from nlg_jax.evaluation.phrases import is_word_character, phrases_in
+
+logger = logging.getLogger(__name__)
+
+Tokens = list[str]
+
+# Stemming and synonym look-ups are most of the work, and the same words recur.
+_stem = functools.cache(nltk.PorterStemmer().stem)
+_synsets = functools.cache(lambda word: wordnet.synsets(word))  # the lambda keeps WordNet's loading lazy
+
+
+def score_texts(
+    predictions: Sequence[str], references: Sequence[str], keyphrases: Sequence[Sequence[str]]
+) -> dict[str, float]:
+    """Overlap and coverage are in %. `meteor` needs WordNet, and `keyphrase_coverage` a keyphrase."""
+    if not predictions or len(predictions) != len(references):
+        raise ValueError(f"Cannot score {len(predictions)} predictions against {len(references)} references.")
+    prediction_tokens = [_tokenize(text) for text in predictions]
+    reference_tokens = [_tokenize(text) for text in references]
+    scores = _bleu(prediction_tokens, reference_tokens) | _rouge_recall(predictions, references)
+    if _has_wordnet():
+        scores["meteor"] = _meteor(prediction_tokens, reference_tokens)
+    scores["length"] = statistics.fmean(map(len, prediction_tokens))
+    for n in (1, 2, 3):
+        scores[f"distinct{n}"] = statistics.fmean(
+            len(set(nltk.ngrams(tokens, n))) for tokens in prediction_tokens
+        )
+    if any(keyphrases):
+        scores["keyphrase_coverage"] = _keyphrase_coverage(predictions, keyphrases)
+    return scores
+
+
+def warn_if_no_wordnet() -> None:
+    if not _has_wordnet():
+        logger.warning(
+            "METEOR will be left out of the scores because WordNet is not installed. To get it, run "
+            "`python -m nltk.downloader wordnet`, or `make setup` in a checkout of the project."
+        )
+
+
+def _has_wordnet() -> bool:
+    """Looks for the files only: loading them takes seconds."""
+    for resource in ("corpora/wordnet", "corpora/wordnet.zip/wordnet/"):
+        try:
+            nltk.data.find(resource)
+        except LookupError:
+            continue
+        return True
+    return False
+
+
+def _tokenize(text: str) -> Tokens:
+    # NLTK parts a full stop from its word only at the end of its input, so it gets a sentence at a time.
+    return [
+        token
+        for sentence in sentencex.segment("en", text.lower())
+        for token in nltk.word_tokenize(sentence, preserve_line=True)
+    ]
+
+
+def _tokenize_for_rouge(text: str) -> Tokens:
+    """rouge-score's own rule, but keeping the letters outside ASCII that it drops."""
+    runs = itertools.groupby(text.lower(), is_word_character)
+    words = ("".join(characters) for is_word, characters in runs if is_word)
+    return [_stem(word) if len(word) > 3 else word for word in words]
+
+
+def _bleu(predictions: Sequence[Tokens], references: Sequence[Tokens]) -> dict[str, float]:
+    with warnings.catch_warnings():
+        # With no n-gram in common NLTK warns, and gives about 1e-100 where it means zero.
+        warnings.simplefilter("ignore", UserWarning)
+        return {
+            f"bleu{n}": round(
+                100.0 * corpus_bleu([[tokens] for tokens in references], predictions, [1 / n] * n), 12
+            )
+            for n in (2, 3)
+        }
+
+
+def _rouge_recall(predictions: Sequence[str], references: Sequence[str]) -> dict[str, float]:
+    scorer = RougeScorer(["rouge2", "rougeL"], tokenizer=types.SimpleNamespace(tokenize=_tokenize_for_rouge))
+    scores = [scorer.score(*pair) for pair in zip(references, predictions, strict=True)]
+    return {
+        f"{name}_recall": 100 * statistics.fmean(score[name].recall for score in scores)
+        for name in scorer.rouge_types
+    }
+
+
+def _meteor(predictions: Sequence[Tokens], references: Sequence[Tokens]) -> float:
+    meteor = functools.partial(
+        single_meteor_score,
+        stemmer=types.SimpleNamespace(stem=_stem),
+        wordnet=types.SimpleNamespace(synsets=_synsets),
+    )
+    return 100 * statistics.fmean(map(meteor, references, predictions))
+
+
+def _keyphrase_coverage(predictions: Sequence[str], keyphrases: Sequence[Sequence[str]]) -> float:
+    used = sum(len(phrases_in(text, phrases)) for text, phrases in zip(predictions, keyphrases, strict=True))
+    return 100 * used / sum(map(len, keyphrases))
