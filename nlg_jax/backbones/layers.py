@@ -1,0 +1,55 @@
+"""Token-wise layers. Weights stay in float32; `dtype` is the precision of the arithmetic."""
+
+import functools
+
+import jax
+import jax.numpy as jnp
+from flax import nnx
+from jax import Array
+from jax.typing import DTypeLike
+
+MASKED = -1e9  # finite, so that a wholly masked softmax gives no NaN
+VOCABULARY_MULTIPLE = 128  # lets an embedding table divide over any usual mesh
+
+normal = nnx.initializers.normal(0.02)
+Linear = functools.partial(nnx.Linear, kernel_init=normal)
+LayerNorm = functools.partial(nnx.LayerNorm, epsilon=1e-5)
+
+
+def gelu(x: Array) -> Array:
+    """The exact GELU, through erf, which XLA computes faster than the erfc in `jax.nn.gelu`."""
+    return 0.5 * x * (1 + jax.lax.erf(x * 0.5**0.5))
+
+
+def compute_dtype(name: str) -> DTypeLike:
+    """`auto` is bfloat16 on accelerators, and float32 on CPU."""
+    if name == "auto":
+        name = "float32" if jax.default_backend() == "cpu" else "bfloat16"
+    return jnp.dtype(name)
+
+
+class TokenTable(nnx.Module):
+    """One vector and one bias for each token: an embedding, an output layer, or both."""
+
+    def __init__(self, vocab_size: int, width: int, *, dtype: DTypeLike, rngs: nnx.Rngs) -> None:
+        self.vocab_size, self.dtype = vocab_size, dtype
+        rows = vocab_size + -vocab_size % VOCABULARY_MULTIPLE
+        self.embedding = nnx.Param(normal(rngs.params(), (rows, width)))
+        self.bias = nnx.Param(jnp.zeros(rows))
+
+    def embed(self, ids: Array) -> Array:
+        # An id past the table becomes NaN, where plain indexing would clamp it in silence.
+        return jnp.take(self.embedding[...], ids, axis=0, mode="fill")
+
+    def output_weights(self) -> tuple[Array, Array]:
+        """The matrix [rows, width], and a bias that rules out the rows that only pad it."""
+        is_token = jnp.arange(self.bias.shape[0]) < self.vocab_size
+        return self.embedding[...].astype(self.dtype), jnp.where(is_token, self.bias[...], MASKED)
+
+    def logits(self, hidden: Array) -> Array:
+        """[tokens, width] -> [tokens, rows], in float32."""
+        return project(hidden, *self.output_weights())
+
+
+def project(hidden: Array, matrix: Array, bias: Array) -> Array:
+    return jnp.einsum("td,vd->tv", hidden, matrix, preferred_element_type=jnp.float32) + bias

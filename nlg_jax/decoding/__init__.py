@@ -1,0 +1,1 @@
+"""The one sampling loop and its rules for picking a token."""

@@ -1,0 +1,78 @@
+"""A run's folder: the names of its files, and the stored config that guards it from being overwritten."""
+
+import json
+import re
+from pathlib import Path
+
+from ml_collections import ConfigDict
+
+from nlg_jax import files, settings
+from nlg_jax.errors import UsageError
+
+FORMAT_VERSION = 1
+CONFIG = "config.json"
+METRICS = "metrics.jsonl"
+CHECKPOINTS = "checkpoints"
+PREDICTIONS = "predictions.jsonl"
+RESULTS = "results.json"
+REPORT = "report.html"
+OUTPUTS = (METRICS, CHECKPOINTS, PREDICTIONS, RESULTS, REPORT)
+CACHE = "cache"  # can be made again from the data
+
+# These change no result. The data may move, since its fingerprint is compared.
+MAY_CHANGE = ("mesh.", "train.log_every", "train.checkpoint_every", "decode.batch_size", "data.path")
+
+
+def decode_path(first: Path, decode: int) -> Path:
+    """predictions.jsonl for decode 0, then predictions.2.jsonl and so on beside it."""
+    return first.with_suffix(f".{decode + 1}{first.suffix}") if decode else first
+
+
+def owns(path: Path) -> bool:
+    """Whether `path` is a file that a run wrote."""
+    name = re.sub(r"\.\d+\.", ".", path.name)
+    return name in (CONFIG, *OUTPUTS) and (path.parent / CONFIG).exists()
+
+
+def read_config(folder: Path) -> ConfigDict:
+    path = folder / CONFIG
+    try:
+        stored = files.read_json(path)
+    except (OSError, ValueError) as error:
+        raise UsageError(f"{folder} is not a run: cannot read {path} ({error})") from error
+    if not isinstance(stored, dict) or "format_version" not in stored:
+        raise UsageError(f"{folder} is not a run: {path} belongs to another program")
+    if stored["format_version"] > FORMAT_VERSION:
+        raise UsageError(f"{folder} was written by a newer release; upgrade to open it")
+    return ConfigDict(stored).lock()
+
+
+def check_compatible(folder: Path, config: ConfigDict) -> None:
+    """Stops unless `folder` is free or holds a run of this same config."""
+    if not (folder / CONFIG).exists():
+        for name in OUTPUTS:
+            if (folder / name).exists():
+                raise UsageError(f"{folder} holds {name} but no {CONFIG}; choose another --workdir")
+        return
+    stored = settings.flatten(read_config(folder))
+    differences = [
+        f"{key} is {stored.get(key)!r} there and {value!r} here"
+        for key, value in json.loads(json.dumps(settings.flatten(config))).items()
+        if stored.get(key) != value and not key.startswith(MAY_CHANGE)
+    ]
+    if differences:
+        raise UsageError(
+            f"{folder} holds a different run: {'; '.join(differences)}. Choose another --workdir"
+        )
+
+
+def claim(folder: Path, config: ConfigDict, data_fingerprint: str) -> None:
+    """Stores the config of a new run, or checks that the stored run had this data."""
+    if not (folder / CONFIG).exists():
+        identity = {"format_version": FORMAT_VERSION, "data_fingerprint": data_fingerprint}
+        files.write_json(folder / CONFIG, identity | config.to_dict())
+    elif read_config(folder).data_fingerprint != data_fingerprint:
+        raise UsageError(
+            f"{folder} holds a run on different data: the content of data.path "
+            f"({config.data.path or 'the bundled sample'}) has changed. Choose another --workdir"
+        )

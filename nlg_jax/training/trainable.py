@@ -1,0 +1,51 @@
+"""What the train loop asks of a model."""
+
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple, Protocol
+
+from flax import nnx
+from jax import Array
+from jax.typing import ArrayLike
+
+
+class Term(NamedTuple):
+    """One term of a loss, worth `weight * total / count`.
+
+    Totals and counts are summed over shards before dividing, so the loss does not depend on the mesh.
+    """
+
+    total: Array
+    count: Array
+    weight: ArrayLike = 1.0
+
+
+# (model, one shard of a batch, a dropout key or None in validation) -> terms by name
+Loss = Callable[[Any, Any, Array | None], dict[str, Term]]
+
+
+class Plan(NamedTuple):
+    """How much to train on, and how batches are divided."""
+
+    steps: int
+    batch_size: int
+    shards: int
+
+
+class Trainable(Protocol):
+    """A batch is a pytree whose arrays all start with the shard axis."""
+
+    @property
+    def train_size(self) -> int: ...
+
+    def build(self) -> nnx.Module:
+        """The model as it is before the first step."""
+
+    def loss(self, model: Any, batch: Any, key: Array | None) -> dict[str, Term]: ...
+
+    def is_new(self, parameter: str) -> bool:
+        """Whether the parameter with this dotted path starts from scratch, and so learns faster."""
+
+    def train_batches(self, plan: Plan, start: int) -> Iterator[Any]:
+        """The batches of steps `start` and later. Each depends on the seed and its step alone."""
+
+    def validation_batches(self, plan: Plan) -> Iterator[Any]: ...
