@@ -1,0 +1,16 @@
+"""PLANET writes an opinion piece for a title (the paper's OpinionGen).
+
+python main.py --config=configs/opinion.py --workdir=runs/opinion [--config.data.path=PATH]
+"""
+
+from ml_collections import ConfigDict
+
+from planet_jax.config import default_config
+
+
+def get_config() -> ConfigDict:
+    config = default_config()
+    config.sample = "opinion"
+    config.loss.bow_weight = 0.3
+    config.decode.max_tokens = 200
+    return config

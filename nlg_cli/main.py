@@ -1,0 +1,60 @@
+"""Parses the command line and hands over. Commands import heavy libraries only once they run."""
+
+import argparse
+import importlib
+import logging
+import sys
+from collections.abc import Sequence
+
+from input_pipeline.errors import DataError
+from nlg_jax.errors import UsageError
+
+# Each names a module here with `add_arguments(parser)` and `run(arguments, overrides)`.
+COMMANDS = {
+    "train": "read the data, train, generate, score and report (the default)",
+    "generate": "write texts with a trained run",
+    "evaluate": "score a predictions file from any system",
+}
+OVERRIDE = "--config."
+
+
+def main(argv: Sequence[str] | None = None) -> None:
+    words, overrides = _take_overrides(sys.argv[1:] if argv is None else argv)
+    if words and words[0].startswith("-") and words[0] not in ("-h", "--help"):
+        words.insert(0, "train")
+    parser = argparse.ArgumentParser(description="Planned text generation in JAX.", allow_abbrev=False)
+    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+    for name, summary in COMMANDS.items():
+        module = importlib.import_module(f"nlg_cli.{name}")
+        command = commands.add_parser(name, help=summary, description=module.__doc__, allow_abbrev=False)
+        module.add_arguments(command)
+        command.set_defaults(run=module.run)
+    arguments = parser.parse_args(words)
+    _set_up_logging()
+    try:
+        arguments.run(arguments, overrides)
+    except (DataError, UsageError, OSError) as error:
+        parser.exit(2, f"error: {error}\n")
+    except KeyboardInterrupt:
+        parser.exit(130, "stopped\n")
+
+
+def _take_overrides(argv: Sequence[str]) -> tuple[list[str], dict[str, str]]:
+    """Splits off each `--config.KEY=VALUE` or `--config.KEY VALUE`. A key alone means true."""
+    words, overrides, rest = [], {}, list(argv)
+    while rest:
+        word = rest.pop(0)
+        if not word.startswith(OVERRIDE):
+            words.append(word)
+            continue
+        key, has_value, value = word.removeprefix(OVERRIDE).partition("=")
+        if not has_value:
+            value = rest.pop(0) if rest and not rest[0].startswith("--") else "true"
+        overrides[key] = value
+    return words, overrides
+
+
+def _set_up_logging() -> None:
+    logging.basicConfig(format="%(asctime)s %(message)s", datefmt="%H:%M:%S", level=logging.WARNING)
+    for package in ("input_pipeline", "nlg_cli", "nlg_jax", "planet_jax"):
+        logging.getLogger(package).setLevel(logging.INFO)

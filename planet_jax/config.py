@@ -1,0 +1,98 @@
+"""PLANET's default settings and variants. Quick to import."""
+
+from pathlib import Path
+from typing import Any
+
+from ml_collections import ConfigDict
+
+from input_pipeline.settings import default_settings
+from nlg_jax import settings
+
+NEGATIVES = ("shuffle", "replace", "different", "mask")
+TINY = "tiny-random"  # as model.pretrained: a very small random BART with a vocabulary learnt from the data
+SAMPLES = Path(__file__).parent / "samples"
+
+
+def default_config() -> ConfigDict:
+    values = {
+        "paper": "planet",
+        "system": "planet",
+        "sample": "argument",  # the bundled data that runs when data.path is empty
+        "seed": 0,
+        "data": default_settings("planned_text"),
+        "model": {
+            "pretrained": "facebook/bart-base",
+            "dropout": 0.1,
+            "dtype": "auto",
+            "selection": True,
+            "max_source_tokens": 256,
+            "max_target_tokens": 256,
+        },
+        "loss": {
+            "bow_weight": 0.2,  # α; 0 also removes the BOW head
+            "bow_reduction": "mean",
+            "contrastive_weight": 0.2,  # β; 0 also removes the coherence head
+            "margin": 0.5,
+            "negatives": dict.fromkeys(NEGATIVES, True),
+        },
+        **settings.training_settings(epochs=18, batch_size=8, learning_rate=5e-5),
+        "decode": {
+            "split": "test",
+            "top_k": 10,
+            "top_p": 0.9,
+            "min_tokens": 0,
+            "max_tokens": 150,
+            "repeats": 3,
+            "batch_size": 64,
+        },
+    }
+    return ConfigDict(values).lock()
+
+
+def negative_kinds(loss: ConfigDict) -> tuple[str, ...]:
+    return tuple(kind for kind in NEGATIVES if loss.contrastive_weight and loss.negatives[kind])
+
+
+_NO_CL = {"loss.contrastive_weight": 0.0, "train.epochs": 15.0}
+ABLATIONS: dict[str, dict[str, Any]] = {
+    "planet": {},
+    "no_cl": _NO_CL,
+    "no_sel": _NO_CL | {"model.selection": False},
+    "no_bow": _NO_CL | {"loss.bow_weight": 0.0},
+    "fullseq2seq": _NO_CL | {"model.selection": False, "loss.bow_weight": 0.0},
+    **{f"no_{kind}": {f"loss.negatives.{kind}": False} for kind in NEGATIVES},
+}
+VARIANTS: dict[str, dict[str, Any]] = {
+    **{name: {"system": name} | values for name, values in ABLATIONS.items()},
+    "tiny": {
+        "model.pretrained": TINY,
+        "train.max_steps": 30,
+        "train.learning_rate": 1e-3,
+        "decode.repeats": 1,
+    },
+    "short": {
+        "train.max_steps": 200,
+        "train.learning_rate": 1e-4,
+        "train.warmup_steps": 20,
+        "train.checkpoint_every": 100,
+        "decode.repeats": 1,
+    },
+}
+# The brief schedule of a run on the bundled sample.
+SAMPLE_SETTINGS = {
+    "train.epochs": 4.0,
+    "train.learning_rate": 1e-4,
+    "train.log_every": 2,
+    "decode.repeats": 1,
+}
+
+RULES = {
+    "system": settings.one_of(*ABLATIONS),
+    "sample": settings.one_of("argument", "opinion"),
+    "model.max_source_tokens": settings.at_least(8),
+    "model.max_target_tokens": settings.at_least(8),
+    "loss.bow_weight": settings.at_least(0),
+    "loss.bow_reduction": settings.one_of("mean", "sum"),
+    "loss.contrastive_weight": settings.at_least(0),
+    "loss.margin": settings.at_least(0),
+}

@@ -1,0 +1,124 @@
+"""The MASK negative: pretrained BART replaces a fifth of the words that a target shares with its keyphrases.
+
+BART reads the masked text, and its decoder is fed the original. At each gap it gives its likeliest other
+content word. One parallel pass fills every gap, and the text round the gaps cannot change.
+"""
+
+import functools
+import itertools
+import logging
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+from tqdm import tqdm
+
+from input_pipeline.packing import Ladder, pad_rows
+from nlg_jax import files
+from nlg_jax.backbones import Bart
+from nlg_jax.backbones.packing import Packing
+from nlg_jax.decoding.picking import content_seed
+from planet_jax.examples import Example, Tokens, prompt
+from planet_jax.vocabulary import Vocabulary
+
+log = logging.getLogger(__name__)
+
+MASKED_SHARE = 0.2
+BATCH_SIZE = 16
+
+Span = tuple[int, int]
+
+
+class Cloze(NamedTuple):
+    text: Tokens
+    gaps: list[Span]  # in order
+
+    def filled(self, fills: Sequence[int]) -> Tokens:
+        tokens = self.text.copy()
+        for (start, stop), fill in reversed(list(zip(self.gaps, fills, strict=True))):
+            tokens[start:stop] = [fill]
+        return tokens
+
+
+def add_mask_negatives(
+    examples: Sequence[Example], vocabulary: Vocabulary, build: Callable[[], Bart], key: object, cache: Path
+) -> None:
+    """Sets each example's `refilled`. `key` seeds the gaps, and tells one filler from another in `cache`."""
+    pairs = [(example, make_cloze(example, vocabulary, key)) for example in examples]
+    pairs = [(example, cloze) for example, cloze in pairs if cloze.gaps]
+    if len(pairs) < len(examples):
+        log.info(
+            "%d targets share no word with their keyphrases: no MASK negative", len(examples) - len(pairs)
+        )
+    if not pairs:
+        return
+    clozes = [cloze for _, cloze in pairs]
+    path = cache / f"mask-fills-{content_seed(key, clozes):032x}.jsonl"
+    if not path.exists():
+        files.write_json_lines(path, ({"fills": fills} for fills in fill_gaps(build(), clozes, vocabulary)))
+    for (example, cloze), row in zip(pairs, files.read_json_lines(path), strict=True):
+        example.refilled = vocabulary.sentence_rule.split(cloze.filled(row["fills"]))
+
+
+def make_cloze(example: Example, vocabulary: Vocabulary, key: object) -> Cloze:
+    text = list(itertools.chain.from_iterable(example.sentences))
+    related = {word for phrase in example.source.phrases for word, _ in _content_words(phrase, vocabulary)}
+    spans = [span for word, span in _content_words(text, vocabulary) if word in related]
+    order = np.random.default_rng(content_seed(key, text)).permutation(len(spans))
+    return Cloze(text, sorted(spans[index] for index in order[: max(1, round(MASKED_SHARE * len(spans)))]))
+
+
+def _content_words(tokens: Tokens, vocabulary: Vocabulary) -> Iterator[tuple[str, Span]]:
+    goes_on = [*(vocabulary.is_alphanumeric[tokens] & ~vocabulary.starts_word[tokens]), False]
+    for start in np.flatnonzero(vocabulary.is_alphanumeric[tokens] & vocabulary.starts_word[tokens]).tolist():
+        stop = goes_on.index(False, start + 1)
+        if stop > start + 1 or vocabulary.is_content[tokens[start]]:
+            yield "".join(vocabulary.words[token] for token in tokens[start:stop]), (start, stop)
+
+
+def fill_gaps(bart: Bart, clozes: Sequence[Cloze], vocabulary: Vocabulary) -> Iterator[list[int]]:
+    """For each cloze, one token for each gap."""
+    batches = [clozes[start : start + BATCH_SIZE] for start in range(0, len(clozes), BATCH_SIZE)]
+    needs = [_needs(batch) for batch in batches]
+    ladder, limits = Ladder(needs, rungs=1 + (len(batches) > 32)), np.max(needs, axis=0).tolist()
+    # Tokens that differ only in letter case share a number, so that "Tax" never replaces "tax".
+    word_numbers = np.unique(vocabulary.words, return_inverse=True)[1]
+    for batch, need in zip(tqdm(batches, desc="MASK negatives", unit="batch"), needs, strict=True):
+        tokens, width, gaps = ladder.fit(need, limits)
+        shape = (BATCH_SIZE, width)
+        masked = [[vocabulary.bos, *c.filled([vocabulary.mask] * len(c.gaps)), vocabulary.eos] for c in batch]
+        original = pad_rows([[*prompt(vocabulary), *cloze.text] for cloze in batch], shape, vocabulary.pad)
+        before_gap = np.zeros(shape, bool)
+        for row, cloze in enumerate(batch):
+            before_gap[row, [start + 1 for start, _ in cloze.gaps]] = True
+        arrays = (pad_rows(masked, shape, vocabulary.pad), original, before_gap)
+        fills = iter(_fill(bart, *arrays, word_numbers, vocabulary.is_content_word, tokens, gaps).tolist())
+        yield from (list(itertools.islice(fills, len(cloze.gaps))) for cloze in batch)
+
+
+def _needs(batch: Sequence[Cloze]) -> tuple[int, int, int]:
+    lengths = [len(cloze.text) + 2 for cloze in batch]
+    return sum(lengths), max(lengths), sum(len(cloze.gaps) for cloze in batch)
+
+
+@functools.partial(jax.jit, static_argnames=("tokens", "gaps"))
+def _fill(
+    bart: Bart,
+    masked: Array,
+    original: Array,
+    before_gap: Array,
+    word_numbers: Array,
+    is_candidate: Array,
+    tokens: int,
+    gaps: int,
+) -> Array:
+    source, target = bart.packing(masked, tokens), bart.packing(original, tokens)
+    hidden = bart.decode(original, target, bart.remember_source(bart.encode(masked, source), source))
+    at_gaps = Packing.of(before_gap, gaps)
+    logits = bart.tokens.logits(at_gaps.pack(target.unpack(hidden)))[:, : word_numbers.size]
+    replaced = word_numbers[at_gaps.pack(jnp.roll(original, -1, axis=1))]
+    return jnp.where(is_candidate & (word_numbers != replaced[:, None]), logits, -jnp.inf).argmax(axis=1)

@@ -1,0 +1,79 @@
+"""What the commands do with PLANET: set up, train, load, predict and score."""
+
+import os
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import jax
+from flax import nnx
+from ml_collections import ConfigDict
+
+from nlg_jax import run_folder, settings
+from nlg_jax.backbones import Bart
+from nlg_jax.backbones.layers import compute_dtype
+from nlg_jax.errors import UsageError
+from nlg_jax.training.checkpoints import best_parameters
+from nlg_jax.training.step import parameters
+from planet_jax.backbone import Backbone
+from planet_jax.config import RULES
+from planet_jax.model import Planet
+from planet_jax.writer import Writer
+
+Records = Sequence[Mapping[str, Any]]
+
+
+def set_up(config: ConfigDict, splits: Mapping[str, Records], folder: Path) -> None:
+    """Starts a new run's folder, or stops if the config cannot work with its BART."""
+    if config.train.start_from:
+        earlier = Path(config.train.start_from)
+        backbone = Backbone.stored(earlier, run_folder.read_config(earlier).model.pretrained)
+        if backbone.name != config.model.pretrained:
+            raise UsageError(f"train.start_from={earlier} needs model.pretrained={backbone.name}")
+        _restore(earlier, backbone, config)
+    else:
+        texts = (record[field] for record in splits["train"] for field in ("statement", "target"))
+        backbone = Backbone.fetch(config.model.pretrained, texts)
+    _check_lengths(config, backbone)
+    backbone.store(folder)
+
+
+def train(config: ConfigDict, splits: Mapping[str, Records], folder: Path) -> None:
+    from nlg_jax.training import loop  # loading a run needs neither TensorBoard nor Grain
+    from planet_jax.trainable import PlanetTrainable
+
+    backbone = Backbone.stored(folder, config.model.pretrained)
+    loop.train(PlanetTrainable(config, splits, backbone, folder / run_folder.CACHE), config, folder)
+
+
+def load(folder: str | os.PathLike[str], overrides: Mapping[str, Any]) -> Writer:
+    folder = Path(folder).expanduser()
+    config = run_folder.read_config(folder)
+    settings.update(config, overrides)
+    settings.check(config, RULES)
+    backbone = Backbone.stored(folder, config.model.pretrained)
+    _check_lengths(config, backbone)
+    return Writer(_restore(folder, backbone, config), backbone.vocabulary, config)
+
+
+def _restore(folder: Path, backbone: Backbone, config: ConfigDict) -> Planet:
+    dtype = compute_dtype(config.model.dtype)
+    model = nnx.eval_shape(
+        lambda: Planet(Bart(backbone.config, dtype=dtype, rngs=nnx.Rngs(0)), config, nnx.Rngs(0))
+    )
+    weights = best_parameters(
+        folder, parameters(model), jax.sharding.SingleDeviceSharding(jax.local_devices()[0])
+    )
+    return nnx.merge(nnx.graphdef(model), weights)
+
+
+def _check_lengths(config: ConfigDict, backbone: Backbone) -> None:
+    positions = backbone.config.max_position_embeddings
+    limits = {
+        "model.max_source_tokens": positions,
+        "model.max_target_tokens": positions,
+        "decode.max_tokens": positions - 2,  # the prompt takes three, and the last token is never read
+    }
+    for key, limit in limits.items():
+        if config[key] > limit:
+            raise UsageError(f"{key} must be at most {limit} for {backbone.name}, not {config[key]}")
