@@ -1,13 +1,14 @@
 """Examples as arrays. Ids travel padded, with the capacities into which the model packs them."""
 
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import jax
 import numpy as np
+from ml_collections import ConfigDict
 
-from input_pipeline.packing import deal, pad_rows
+from input_pipeline.packing import Ladder, deal, pad_rows
 from planet_jax.examples import Example, Source, Tokens, target_tokens
 from planet_jax.negatives import Negatives
 from planet_jax.vocabulary import Vocabulary
@@ -45,6 +46,9 @@ class Rows(NamedTuple):
     texts: list[Tokens]
 
 
+Shards = Sequence[Sequence[Rows]]
+
+
 def make_rows(
     example: Example, vocabulary: Vocabulary, negatives: Negatives, rng: np.random.Generator
 ) -> Rows:
@@ -57,11 +61,11 @@ def make_rows(
     )
 
 
-def into_shards(rows: Sequence[Rows], shards: int) -> list[list[Rows]]:
+def into_shards(rows: Sequence[Rows], shards: int) -> Shards:
     return deal(rows, [sum(map(len, each.texts)) for each in rows], shards)
 
 
-def needed_sizes(shards: Sequence[Sequence[Rows]], vocabulary: Vocabulary) -> Sizes:
+def needed_sizes(shards: Shards, vocabulary: Vocabulary) -> Sizes:
     def needs(shard: Sequence[Rows]) -> Sizes:
         inputs = [len(text) - 1 for rows in shard for text in rows.texts if text]  # </s> is only a label
         return Sizes(
@@ -77,7 +81,7 @@ def needed_sizes(shards: Sequence[Sequence[Rows]], vocabulary: Vocabulary) -> Si
     return Sizes(*np.max([needs(shard) for shard in shards if shard], axis=0).tolist())
 
 
-def collate(shards: Sequence[Sequence[Rows]], examples: int, sizes: Sizes, vocabulary: Vocabulary) -> Batch:
+def collate(shards: Shards, examples: int, sizes: Sizes, vocabulary: Vocabulary) -> Batch:
     """Pads each shard to `examples` examples and to the widths in `sizes`."""
     versions, width = len(shards[0][0].texts), sizes.decoder_width + 1
     source, texts, in_bag = [], [], []
@@ -93,6 +97,30 @@ def collate(shards: Sequence[Sequence[Rows]], examples: int, sizes: Sizes, vocab
             pad_rows([_in_bag(rows.texts[0], vocabulary) for rows in shard], (examples, width), 0, bool)
         )
     return Batch(np.stack(source), np.stack(texts), np.stack(in_bag), sizes)
+
+
+def make_collator(
+    survey: Sequence[Shards], rungs: int, examples: int, vocabulary: Vocabulary, config: ConfigDict
+) -> Callable[[Shards], Batch]:
+    """Collates `examples` to a shard, into one of `rungs` shapes fitted to the batches in `survey`."""
+    ladder = Ladder([needed_sizes(shards, vocabulary) for shards in survey], rungs)
+    source, target = config.model.max_source_tokens, config.model.max_target_tokens
+    limits = Sizes(
+        decoder_tokens=examples * target * len(survey[0][0][0].texts),
+        target_tokens=examples * target,
+        source_tokens=examples * source,
+        sentences=examples * target,
+        decoder_width=target,
+        source_width=source,
+        phrases=source,
+    )
+
+    def make_batch(shards: Shards) -> Batch:
+        return collate(
+            shards, examples, Sizes(*ladder.fit(needed_sizes(shards, vocabulary), limits)), vocabulary
+        )
+
+    return make_batch
 
 
 def _in_bag(target: Tokens, vocabulary: Vocabulary) -> np.ndarray:

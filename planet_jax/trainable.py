@@ -12,13 +12,12 @@ from jax import Array
 from ml_collections import ConfigDict
 
 from input_pipeline.batches import prefetch, training_order
-from input_pipeline.packing import Ladder
 from nlg_jax.backbones import Bart
 from nlg_jax.backbones.layers import compute_dtype
 from nlg_jax.training.trainable import Plan, Term
 from planet_jax import model
 from planet_jax.backbone import Backbone
-from planet_jax.batches import Batch, Rows, Sizes, collate, into_shards, make_rows, needed_sizes
+from planet_jax.batches import Batch, Shards, into_shards, make_collator, make_rows
 from planet_jax.config import negative_kinds
 from planet_jax.examples import Example, make_examples
 from planet_jax.losses import planet_loss
@@ -29,8 +28,6 @@ log = logging.getLogger(__name__)
 
 SURVEYED_STEPS = 256  # the batch shapes are fitted to this many first steps
 STEPS_PER_SHAPE, MAX_SHAPES = 64, 3  # a shape must be used for a while to repay its compilation
-
-Shards = list[list[Rows]]
 
 
 class PlanetTrainable:
@@ -101,21 +98,4 @@ class PlanetTrainable:
         return into_shards(rows, plan.shards)
 
     def _collator(self, survey: Sequence[Shards], rungs: int, plan: Plan) -> Callable[[Shards], Batch]:
-        ladder = Ladder([needed_sizes(shards, self._vocabulary) for shards in survey], rungs)
-        examples = plan.batch_size // plan.shards
-        source, target = self._config.model.max_source_tokens, self._config.model.max_target_tokens
-        limits = Sizes(
-            decoder_tokens=examples * target * (1 + len(self._negatives.kinds)),
-            target_tokens=examples * target,
-            source_tokens=examples * source,
-            sentences=examples * target,
-            decoder_width=target,
-            source_width=source,
-            phrases=source,
-        )
-
-        def make_batch(shards: Shards) -> Batch:
-            sizes = Sizes(*ladder.fit(needed_sizes(shards, self._vocabulary), limits))
-            return collate(shards, examples, sizes, self._vocabulary)
-
-        return make_batch
+        return make_collator(survey, rungs, plan.batch_size // plan.shards, self._vocabulary, self._config)
