@@ -1,58 +1,28 @@
-"""Records: the fields that they have, and reading a file of them as it stands."""
+"""Reads one file of records as it stands."""
 
-import json
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 from input_pipeline.errors import DataError
+from input_pipeline.readers.cells import check_filled, named_fields
+from input_pipeline.readers.columns import Columns
+from input_pipeline.readers.files import File
+from input_pipeline.readers.tables import TABLE_SUFFIXES, read_table
+from input_pipeline.rows import Record
 
-Record = dict[str, Any]
-
-SPLITS = ("train", "validation", "test")
-LIST_FIELDS = ("keyphrases", "context")
+__all__ = ["Record", "read_records"]
 
 
 def read_records(path: str | Path, required: Sequence[str], optional: Sequence[str] = ()) -> list[Record]:
-    """Reads every row of one file, in order, with its own extra fields."""
-    try:
-        lines = Path(path).read_bytes().splitlines()
-    except OSError as error:
-        raise DataError(f"{path}: {error.strerror}") from None
-    records = [
-        _record(line, f"{path}, line {number}", required, optional)
-        for number, line in enumerate(lines, 1)
-        if line.strip()
-    ]
+    """Every row of a table, in order, with its own further fields. An empty optional field is left out."""
+    file, columns = File(Path(path).expanduser(), str(path)), Columns()
+    if file.path.is_dir():
+        raise DataError(f"{path}: this is a folder, but one file is needed")
+    table = read_table(file, columns)
+    records = []
+    for place, record in named_fields(table or iter(()), columns, required, optional):
+        check_filled(record, required, place)
+        records.append(record)
     if not records:
-        raise DataError(f"{path}: the file has no records")
+        raise DataError(f"{path}: no records found. Expected a table ({', '.join(TABLE_SUFFIXES)})")
     return records
-
-
-def _record(line: bytes, place: str, required: Sequence[str], optional: Sequence[str]) -> Record:
-    try:
-        record = json.loads(line.decode("utf-8-sig"))
-        json.dumps(record, ensure_ascii=False).encode()
-    except UnicodeError:
-        raise DataError(f"{place}: the text is not valid UTF-8") from None
-    except json.JSONDecodeError as error:
-        raise DataError(f"{place}: broken JSON at column {error.colno}: {error.msg}") from None
-    if not isinstance(record, dict):
-        raise DataError(f"{place}: expected a JSON object")
-    for name in required:
-        if record.get(name) is None:
-            raise DataError(f"{place}: the field '{name}' is missing")
-    for name in (*required, *optional):
-        if name in record:
-            _check_type(name, record[name], place)
-    return record
-
-
-def _check_type(name: str, value: Any, place: str) -> None:
-    if name in LIST_FIELDS:
-        if not isinstance(value, list) or not all(isinstance(item, str) for item in value):
-            raise DataError(f"{place}: '{name}' must be a list of strings")
-    elif not isinstance(value, (str, int) if name == "id" else str):
-        raise DataError(f"{place}: '{name}' must be a string")
-    elif name not in ("id", "prediction") and not str(value).strip():
-        raise DataError(f"{place}: '{name}' is empty")

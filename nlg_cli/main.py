@@ -14,6 +14,7 @@ COMMANDS = {
     "train": "read the data, train, generate, score and report (the default)",
     "generate": "write texts with a trained run",
     "evaluate": "score a predictions file from any system",
+    "prepare": "turn a corpus into train, validation and test records",
 }
 OVERRIDE = "--config."
 
