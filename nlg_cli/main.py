@@ -7,6 +7,7 @@ import sys
 from collections.abc import Sequence
 
 from input_pipeline.errors import DataError
+from nlg_cli import runtime
 from nlg_jax.errors import UsageError
 
 # Each names a module here with `add_arguments(parser)` and `run(arguments, overrides)`.
@@ -19,8 +20,13 @@ COMMANDS = {
 OVERRIDE = "--config."
 
 
-def main(argv: Sequence[str] | None = None) -> None:
-    words, overrides = _take_overrides(sys.argv[1:] if argv is None else argv)
+def main() -> None:
+    runtime.restart_with_huge_pages()
+    run_command(sys.argv[1:])
+
+
+def run_command(argv: Sequence[str]) -> None:
+    words, overrides = _take_overrides(argv)
     if words and words[0].startswith("-") and words[0] not in ("-h", "--help"):
         words.insert(0, "train")
     parser = argparse.ArgumentParser(description="Planned text generation in JAX.", allow_abbrev=False)

@@ -1,7 +1,22 @@
 """Settings for the whole process, which the command line may choose and a library may not."""
 
 import os
+import platform
+import sys
 from pathlib import Path
+
+HUGE_PAGES = "glibc.malloc.hugetlb"
+
+
+def restart_with_huge_pages() -> None:
+    """On CPU, XLA maps gigabytes of scratch memory anew at each step, and faulting in small pages is slow.
+
+    glibc reads its setting only when a process starts, so this replaces the process, once.
+    """
+    tunables = os.environ.get("GLIBC_TUNABLES", "")
+    if platform.libc_ver()[0] == "glibc" and HUGE_PAGES not in tunables:
+        os.environ["GLIBC_TUNABLES"] = f"{tunables}:{HUGE_PAGES}=1".lstrip(":")
+        os.execv(sys.executable, [sys.executable, *sys.orig_argv[1:]])
 
 
 def set_up_jax() -> None:

@@ -1,7 +1,8 @@
 """The MASK negative: pretrained BART replaces a fifth of the words that a target shares with its keyphrases.
 
-BART reads the masked text, and its decoder is fed the original. At each gap it gives its likeliest other
-content word. One parallel pass fills every gap, and the text round the gaps cannot change.
+BART reads the masked text, and its decoder is fed the original. At each gap it gives its likeliest content word
+that is neither the original nor a neighbour, since a doubled word would give the negative away. One parallel
+pass fills every gap, and the text round the gaps cannot change.
 """
 
 import functools
@@ -42,6 +43,11 @@ class Cloze(NamedTuple):
         for (start, stop), fill in reversed(list(zip(self.gaps, fills, strict=True))):
             tokens[start:stop] = [fill]
         return tokens
+
+    def barred(self) -> list[Tokens]:
+        """For each gap, the token before it, its own first token and the token after it."""
+        text = [self.text[0], *self.text, self.text[-1]]
+        return [[text[start], text[start + 1], text[stop + 1]] for start, stop in self.gaps]
 
 
 def add_mask_negatives(
@@ -88,15 +94,20 @@ def fill_gaps(bart: Bart, clozes: Sequence[Cloze], vocabulary: Vocabulary) -> It
     # Tokens that differ only in letter case share a number, so that "Tax" never replaces "tax".
     word_numbers = np.unique(vocabulary.words, return_inverse=True)[1]
     for batch, need in zip(tqdm(batches, desc="MASK negatives", unit="batch"), needs, strict=True):
-        tokens, width, gaps = ladder.fit(need, limits)
+        capacity, width, gaps = ladder.fit(need, limits)
         shape = (BATCH_SIZE, width)
         masked = [[vocabulary.bos, *c.filled([vocabulary.mask] * len(c.gaps)), vocabulary.eos] for c in batch]
         original = pad_rows([[*prompt(vocabulary), *cloze.text] for cloze in batch], shape, vocabulary.pad)
         before_gap = np.zeros(shape, bool)
         for row, cloze in enumerate(batch):
             before_gap[row, [start + 1 for start, _ in cloze.gaps]] = True
-        arrays = (pad_rows(masked, shape, vocabulary.pad), original, before_gap)
-        fills = iter(_fill(bart, *arrays, word_numbers, vocabulary.is_content_word, tokens, gaps).tolist())
+        barred = pad_rows([tokens for cloze in batch for tokens in cloze.barred()], (gaps, 3), vocabulary.pad)
+        allowed = vocabulary.is_content_word & (word_numbers != word_numbers[barred][..., None]).all(axis=1)
+        fills = iter(
+            _fill(
+                bart, pad_rows(masked, shape, vocabulary.pad), original, before_gap, allowed, capacity
+            ).tolist()
+        )
         yield from (list(itertools.islice(fills, len(cloze.gaps))) for cloze in batch)
 
 
@@ -105,20 +116,11 @@ def _needs(batch: Sequence[Cloze]) -> tuple[int, int, int]:
     return sum(lengths), max(lengths), sum(len(cloze.gaps) for cloze in batch)
 
 
-@functools.partial(jax.jit, static_argnames=("tokens", "gaps"))
+@functools.partial(jax.jit, static_argnames="capacity")
 def _fill(
-    bart: Bart,
-    masked: Array,
-    original: Array,
-    before_gap: Array,
-    word_numbers: Array,
-    is_candidate: Array,
-    tokens: int,
-    gaps: int,
+    bart: Bart, masked: Array, original: Array, before_gap: Array, allowed: Array, capacity: int
 ) -> Array:
-    source, target = bart.packing(masked, tokens), bart.packing(original, tokens)
+    source, target = bart.packing(masked, capacity), bart.packing(original, capacity)
     hidden = bart.decode(original, target, bart.remember_source(bart.encode(masked, source), source))
-    at_gaps = Packing.of(before_gap, gaps)
-    logits = bart.tokens.logits(at_gaps.pack(target.unpack(hidden)))[:, : word_numbers.size]
-    replaced = word_numbers[at_gaps.pack(jnp.roll(original, -1, axis=1))]
-    return jnp.where(is_candidate & (word_numbers != replaced[:, None]), logits, -jnp.inf).argmax(axis=1)
+    logits = bart.tokens.logits(Packing.of(before_gap, len(allowed)).pack(target.unpack(hidden)))
+    return jnp.where(allowed, logits[:, : allowed.shape[1]], -jnp.inf).argmax(axis=1)

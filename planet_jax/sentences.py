@@ -26,7 +26,7 @@ class State(enum.IntEnum):
 
 _ABBREVIATIONS = (
     "mr|mrs|ms|dr|prof|st|jr|sr|gen|gov|sen|rep|rev|lt|col|sgt|capt|mt|ph|vs|cf|al|etc|approx|inc|ltd|corp|"
-    "dept|fig|vol|pp|jan|feb|aug|sept|oct|nov|dec"
+    "ie|eg|dept|fig|vol|pg|pp|jan|feb|aug|sept|oct|nov|dec"
 )
 # The first pattern that matches a whole token names its kind. Curly quotes come as the bytes âĢ + Ŀ, Ļ, ľ, ĺ.
 _KIND = re.compile(

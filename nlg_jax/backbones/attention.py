@@ -1,5 +1,6 @@
 """The one attention block. It serves self-attention, cross-attention and cached decoding."""
 
+import functools
 from typing import NamedTuple
 
 import jax
@@ -52,13 +53,23 @@ class Attention(nnx.Module):
         With n times as many rows of queries as of memory, each n neighbouring rows share one memory.
         """
         queries = self._split(packing.unpack(self.query(x) * self.head_width**-0.5), len(memory.mask))
-        scores = jnp.einsum("bhqd,bhkd->bhqk", queries, memory.keys, preferred_element_type=jnp.float32)
-        visible = memory.mask[:, None, None, :]
-        if causal:
-            visible &= jnp.tri(scores.shape[-1], dtype=bool)
-        weights = jax.nn.softmax(jnp.where(visible, scores, MASKED)).astype(self.dtype)
-        mixed = jnp.einsum("bhqk,bhkd->bqhd", weights, memory.values)
-        return self.output(packing.pack(mixed.reshape(*packing.mask.shape, -1)))
+        attend = functools.partial(_attend, causal=causal)
+        if jax.default_backend() == "cpu" and queries.shape[2] > 1:
+            # A row's scores fit the CPU's cache, so recomputing them beats storing a whole batch's.
+            mixed = jax.lax.map(
+                lambda row: jax.checkpoint(attend, prevent_cse=False)(*row), (queries, memory)
+            )
+        else:
+            mixed = jax.vmap(attend)(queries, memory)
+        return self.output(packing.pack(mixed.swapaxes(1, 2).reshape(*packing.mask.shape, -1)))
 
     def _split(self, x: Array, rows: int) -> Array:
         return x.reshape(rows, -1, self.heads, self.head_width).swapaxes(1, 2)
+
+
+def _attend(queries: Array, memory: Memory, causal: bool) -> Array:
+    """One row: [heads, length, head_width], in and out."""
+    scores = jnp.einsum("hqd,hkd->hqk", queries, memory.keys, preferred_element_type=jnp.float32)
+    visible = memory.mask & jnp.tri(scores.shape[-1], dtype=bool) if causal else memory.mask
+    weights = jax.nn.softmax(jnp.where(visible, scores, MASKED)).astype(queries.dtype)
+    return jnp.einsum("hqk,hkd->hqd", weights, memory.values)
