@@ -13,8 +13,11 @@ if TYPE_CHECKING:
     from spacy.tokens import Doc
 
 MAX_SENTENCE_CHARACTERS = 1000
-_SPEECH = re.compile(r'“([^“”]*[,.!?;:—])”|(?<!\S)"([^"]*[,.!?;:—])"(?!\w)')
-_EDGE = " ,;:-–—…."
+
+_SPEECH_EDGE = re.compile(r'(?<=[,.!?;:—])["”](?!\w)|(?<=[,.!?;:—] )["“]')
+_NO_QUOTES = str.maketrans("", "", '"“”')
+_OPENER = re.compile(rf"\W*(?:(?:{'|'.join(OPENERS)})\b[ ,]*)+", re.IGNORECASE)
+_EDGE_SIGNS = " ,;:-–—…."
 
 
 class Pair(NamedTuple):
@@ -38,7 +41,7 @@ def find_pairs(passages: list[str], settings: Settings) -> list[list[Pair | Drop
                 continue
             if len(sentence) > MAX_SENTENCE_CHARACTERS:
                 results.append(Dropped(f"sentences of more than {MAX_SENTENCE_CHARACTERS:,} characters"))
-            elif count_words(sentence) <= settings.min_words * (1 if _opens_with_marker(sentence) else 2):
+            elif count_words(sentence) <= settings.min_words * (1 if _OPENER.match(sentence) else 2):
                 results.append(Dropped("sentences with a marker but too few words for a pair"))
             else:
                 candidates.append((results, before, sentence))
@@ -52,14 +55,13 @@ def find_pairs(passages: list[str], settings: Settings) -> list[list[Pair | Drop
 
 
 def _sentences_in_turn(passage: str) -> Iterator[tuple[str, str]]:
-    """Each sentence with the one before it. Quoted speech and the narration round it are kept apart."""
-    for stretch in filter(None, _SPEECH.split(passage)):
-        found = sentences(stretch)
-        yield from zip(["", *found], found, strict=False)
-
-
-def _opens_with_marker(sentence: str) -> bool:
-    return bool(re.match(rf"\W*(?:{'|'.join(OPENERS)})\b", sentence, re.IGNORECASE))
+    """Each sentence with the one before it, less that one's own opener. Speech and narration stay apart."""
+    for stretch in _SPEECH_EDGE.split(passage):
+        before = ""
+        for sentence in sentences(stretch.translate(_NO_QUOTES).replace("; ", "\n")):
+            yield before, sentence
+            opener = _OPENER.match(sentence)
+            before = sentence[opener.end() :] if opener else sentence
 
 
 def _clause_texts(doc: "Doc", settings: Settings) -> list[tuple[str | None, str, str]]:
@@ -70,10 +72,15 @@ def _clause_texts(doc: "Doc", settings: Settings) -> list[tuple[str | None, str,
 def _pair(head: str, marker: str, tail: str, settings: Settings) -> Pair | Dropped:
     if not all(settings.min_words <= count_words(clause) <= settings.max_words for clause in (head, tail)):
         return Dropped(f"pairs with a clause outside {settings.min_words} to {settings.max_words} words")
-    return Pair(_as_sentence(head), marker, _as_sentence(tail))
+    head, tail = _as_sentence(head), _as_sentence(tail)
+    if any("<unk>" in clause or clause.count("(") != clause.count(")") for clause in (head, tail)):
+        return Dropped("pairs with <unk> or half a bracket")
+    return Pair(head, marker, tail)
 
 
 def _as_sentence(clause: str) -> str:
     """The same form wherever the clause stood, or its case and last sign would give the marker away."""
-    text = clause.strip(_EDGE)
-    return text[0].upper() + text[1:] + ("" if text.endswith(("!", "?")) else ".")
+    text = clause.strip(_EDGE_SIGNS + ")" * ("(" not in clause) + "(" * (")" not in clause))
+    text += ")" * (text.count("(") == text.count(")") + 1)  # the parser hangs it on the main verb
+    words = text.rstrip(" !?")
+    return words[0].upper() + words[1:] + (text[len(words) :].strip()[:1] or ".")

@@ -64,7 +64,7 @@ class Spool:
             "SELECT count(*), count(DISTINCT thread), count(DISTINCT chapter) FROM rows"
         ).fetchone()
         if threads < len(SPLITS) and chapters > threads:
-            logger.warning("With only %d documents, the splits are made of their chapters", threads)
+            logger.warning("There are too few documents for three splits, so chapters are dealt instead")
             run("UPDATE rows SET thread = chapter")
         run("CREATE TABLE threads (thread PRIMARY KEY, size, rank, split)")
         run(

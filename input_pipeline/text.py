@@ -5,7 +5,9 @@ import re
 
 import sentencex
 
-WORD = re.compile(r"\w+(?:['’-]\w+)*")
+_MISSED_END = re.compile(
+    r"( (?:me|no|ok|may|miss|ill|art)\.) (?=[A-Z])"
+)  # sentencex takes them for abbreviations
 _NOISE = re.compile(
     r"\x1b\[[\d;]*m|[\x00-\x08\x0e-\x1f\x7f\xad\u200b\ufeff]"
 )  # colour codes, invisible signs
@@ -18,7 +20,8 @@ def paragraphs(text: str) -> list[str]:
 
 def sentences(text: str) -> list[str]:
     """A line break always ends a sentence."""
-    pieces = (piece.strip() for line in paragraphs(text) for piece in sentencex.segment("en", line))
+    lines = paragraphs(_MISSED_END.sub("\\1\n", text))
+    pieces = (piece.strip() for line in lines for piece in sentencex.segment("en", line))
     return [piece for piece in pieces if piece]
 
 

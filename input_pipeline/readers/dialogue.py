@@ -20,7 +20,7 @@ _ASIDE = re.compile(r"(?:^|,) ?(?:you know|i mean|well)(?:,|(?=\.|$))", re.IGNOR
 _UNMARKED_ASIDE = re.compile(r"(?<!\bdo )(?<!\bif )(?<!\bdid )(?<!'t )\byou know\b|(?<!\bwhat )\bi mean\b")
 _BROKEN_WORD = re.compile(r"(?<![\w'-])[\w']+-(?![\w-]),?|\*.*")  # "wa-", and a transcriber's note
 _REPEAT = re.compile(r"(?<![\w'-])((?:[\w']++ ){0,3}[\w']++)(?:,? \1(?![\w'-]))+", re.IGNORECASE)
-_RUN_TOGETHER = re.compile(r"(?<=[a-z]{2}[.?!])(?=[A-Z])")  # "too far.Can you"
+_RUN_TOGETHER = re.compile(r"(?<=[a-z\d]{2}[.?!])(?=[A-Z])")  # "too far.Can you"
 
 
 def read_switchboard(file: File, tally: Tally) -> Iterator[Row]:
@@ -40,7 +40,7 @@ def read_cvae_switchboard(table: Table, tally: Tally) -> Iterator[Row]:
         for utterance in expect(call, "utts", list, place):
             match utterance:
                 case [str(speaker), str(text), *_]:
-                    utterances.append((speaker, _UNMARKED_ASIDE.sub("", text)))
+                    utterances.append((speaker, re.sub(r"\bi\b", "I", _UNMARKED_ASIDE.sub("", text))))
                 case _:
                     raise DataError(f"{place}: expected [speaker, text, …], but found {utterance!r:.60}")
         yield Row({"turns": _turns(utterances, tally)}, place)
@@ -48,7 +48,8 @@ def read_cvae_switchboard(table: Table, tally: Tally) -> Iterator[Row]:
 
 def read_dailydialog(file: File, tally: Tally) -> Iterator[Row]:
     for number, line in filled_lines(file):
-        turns = [_RUN_TOGETHER.sub(" ", detokenise(tidy(turn))) for turn in line.split(END_OF_TURN)]
+        spelled = (detokenise(tidy(turn).replace(" - ", "-")) for turn in line.split(END_OF_TURN))
+        turns = [_RUN_TOGETHER.sub(" ", turn) for turn in spelled]
         yield Row({"turns": [turn for turn in turns if turn]}, file.line(number))
 
 
