@@ -48,7 +48,7 @@ def open_split(folder: Path, split: str, fields: Sequence[str]) -> grain.MapData
 
 
 def find_folder(name: str) -> Path:
-    """Where a prepared data set lies. Unlike `tfds.builder`, this runs no code and asks no server."""
+    """Where a prepared data set lies. Unlike `tfds.builder`, this never asks a server."""
     try:
         return Path(tfds.core.read_only_builder.builder_from_files(name).data_dir)
     except (ValueError, OSError):
