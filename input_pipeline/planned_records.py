@@ -2,6 +2,8 @@
 
 from collections.abc import Iterable, Iterator
 
+from tqdm import tqdm
+
 from input_pipeline.errors import DataError
 from input_pipeline.keyphrases import TopicSignatures, candidate_phrases, choose_keyphrases
 from input_pipeline.parsing import in_parallel
@@ -64,10 +66,12 @@ def add_keyphrases(spool: Spool, tally: Tally) -> None:
                 if "keyphrases" not in record:
                     yield (split, number, record), record["target"]
 
-    if next(lacking(), None) is None:
+    total = sum(1 for _ in lacking())
+    if not total:
         return
     signatures = TopicSignatures(record["target"] for _, record in spool.records("train"))
-    for (split, number, record), candidates in in_parallel(candidate_phrases, lacking()):
+    parsed = in_parallel(candidate_phrases, lacking())
+    for (split, number, record), candidates in tqdm(parsed, "Keyphrases", total, leave=False, disable=None):
         keyphrases = choose_keyphrases(candidates, signatures.of(record["target"], split == "train"))
         spool.replace(number, record | {"keyphrases": keyphrases})
         tally.changed[

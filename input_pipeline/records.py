@@ -16,8 +16,8 @@ __all__ = ["Record", "read_records"]
 def read_records(path: str | Path, required: Sequence[str], optional: Sequence[str] = ()) -> list[Record]:
     """Every row of a table, in order, with its own further fields. An empty optional field is left out."""
     file, columns = File(Path(path).expanduser(), str(path)), Columns()
-    if file.path.is_dir():
-        raise DataError(f"{path}: this is a folder, but one file is needed")
+    if file.path.exists() and not file.path.is_file():  # a pipe could not be opened twice
+        raise DataError(f"{path}: this is a folder or a pipe, but one ordinary file is needed")
     table = read_table(file, columns)
     records = []
     for place, record in named_fields(table or iter(()), columns, required, optional):

@@ -17,7 +17,6 @@ from input_pipeline.readers.tables import Table
 from input_pipeline.rows import Record
 from input_pipeline.settings import LIST_FIELDS
 
-_NAME_FIELDS = ("id", "thread")  # may be numbers
 _PHRASE_SEPARATORS = ("<s>", ";", "|", "\n", "\t", ",")
 _ROWS_SEARCHED = 1000
 _QUOTED = r"""(?:"(?:[^"\\]|\\.)*+"|'(?:[^'\\]|\\.)*+')"""
@@ -71,7 +70,7 @@ def _field_of_column(
     for field in (*required, *optional):
         if (column := columns.find(field, names, place)) is not None:
             field_of[column] = field
-        elif field in required or columns.is_chosen(field):
+        elif field in required:
             raise columns.missing(field, names, place)
     return field_of
 
@@ -85,7 +84,7 @@ def _value(field: str, value: Any, separator: str, place: str) -> Any:
         if not isinstance(value, list) or not all(isinstance(item, str) for item in value):
             raise DataError(f"{place}: '{field}' must be a list of strings, but is {value!r:.60}")
         return [text for item in value if (text := tidy(item))]
-    if field in _NAME_FIELDS and type(value) is int:
+    if field == "id" and type(value) is int:
         return value
     if not isinstance(value, str):
         raise DataError(f"{place}: '{field}' must be a string, but is {value!r:.60}")

@@ -2,7 +2,7 @@
 
 import functools
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 
 from input_pipeline.errors import DataError
 
@@ -42,7 +42,7 @@ class Columns:
         known = {name for field in _USUAL_NAMES for name in self._names_for(field)}
         return len(known & {_folded(name) for name in names})
 
-    def find(self, field: str, names: Iterable[str], place: str) -> str | None:
+    def find(self, field: str, names: Collection[str], place: str) -> str | None:
         """The column that holds `field`. Its own name wins over its other usual names."""
         wanted = self._names_for(field)
         matches = [name for name in names if _folded(name) in wanted]
@@ -52,10 +52,9 @@ class Columns:
                 f"{place}: both '{matches[0]}' and '{matches[1]}' could be the {field}. "
                 f"Rename one, or choose with data.columns={field}={matches[0]}"
             )
+        if not matches and field in self._chosen:
+            raise self.missing(field, names, place)
         return matches[0] if matches else None
-
-    def is_chosen(self, field: str) -> bool:
-        return field in self._chosen
 
     def missing(self, field: str, names: Iterable[str], place: str) -> DataError:
         found = ", ".join(f"'{name}'" for name in names)

@@ -47,8 +47,9 @@ def csv_rows(file: File, header: Header) -> Iterator[tuple[int, dict[str, str]]]
             logger.info("%s repeats the header, and is not data", file.line(number))
         elif len(cells) < len(names) or any(cell.strip() for cell in cells[len(names) :]):
             raise DataError(
-                f"{file.line(number)}: {len(cells)} cells, but the header on line {header.line} has "
-                f"{len(names)}. A cell that holds {header.separator!r} or a line break needs quotes round it"
+                f"{file.line(number)}: {len(cells)} cells from {cells[0]!r:.20} on, but the header "
+                f"on line {header.line} has {len(names)}. "
+                f"A cell that holds {header.separator!r} or a line break needs quotes round it"
             )
         else:
             yield number, dict(zip(names, cells, strict=False))

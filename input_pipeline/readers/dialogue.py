@@ -7,11 +7,12 @@ from collections.abc import Iterable, Iterator
 from input_pipeline.errors import DataError
 from input_pipeline.readers.cells import tidy
 from input_pipeline.readers.files import File, filled_lines
-from input_pipeline.readers.spelling import detokenise
+from input_pipeline.readers.spelling import capitalise_i, detokenise
 from input_pipeline.readers.tables import Table
 from input_pipeline.rows import Row, Tally, expect
+from input_pipeline.text import paragraphs
 
-SWITCHBOARD_LINE = re.compile(r"\s*([AB])\|([^|]*)\|\S*\s*$")
+SWITCHBOARD_LINE = re.compile(r"\s*([AB])\s*\|([^|]*)\|[^|]*\|?\s*$")
 END_OF_TURN = "__eou__"
 
 _BACKCHANNEL = re.compile(r"(?:(?:uh-huh|um-hum|huh|hm+|yeah|yes|right|okay|oh|sure)\b\W*)++", re.IGNORECASE)
@@ -27,9 +28,10 @@ def read_switchboard(file: File, tally: Tally) -> Iterator[Row]:
     """One call a file, as `speaker|text|act` lines."""
     utterances = []
     for number, line in filled_lines(file):
-        if not (match := SWITCHBOARD_LINE.match(line)):
-            raise DataError(f"{file.line(number)}: expected speaker|text|act, as on the first line")
-        utterances.append((match[1], match[2]))
+        if match := SWITCHBOARD_LINE.match(line):
+            utterances.append((match[1], match[2]))
+        elif any(map(str.isalnum, line)):
+            raise DataError(f"{file.line(number)}: expected speaker|text|act, as on other lines of the file")
     yield Row({"turns": _turns(utterances, tally)}, file.name)
 
 
@@ -40,7 +42,7 @@ def read_cvae_switchboard(table: Table, tally: Tally) -> Iterator[Row]:
         for utterance in expect(call, "utts", list, place):
             match utterance:
                 case [str(speaker), str(text), *_]:
-                    utterances.append((speaker, re.sub(r"\bi\b", "I", _UNMARKED_ASIDE.sub("", text))))
+                    utterances.append((speaker, capitalise_i(_UNMARKED_ASIDE.sub("", text))))
                 case _:
                     raise DataError(f"{place}: expected [speaker, text, …], but found {utterance!r:.60}")
         yield Row({"turns": _turns(utterances, tally)}, place)
@@ -50,7 +52,7 @@ def read_dailydialog(file: File, tally: Tally) -> Iterator[Row]:
     for number, line in filled_lines(file):
         spelled = (detokenise(tidy(turn).replace(" - ", "-")) for turn in line.split(END_OF_TURN))
         turns = [_RUN_TOGETHER.sub(" ", turn) for turn in spelled]
-        yield Row({"turns": [turn for turn in turns if turn]}, file.line(number))
+        yield Row({"turns": [turn for turn in turns if paragraphs(turn)]}, file.line(number))
 
 
 def _turns(utterances: Iterable[tuple[str, str]], tally: Tally) -> list[str]:

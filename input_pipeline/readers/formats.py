@@ -15,6 +15,7 @@ from input_pipeline.rows import Record, Row, Tally
 from input_pipeline.settings import Settings
 
 MAX_ARCHIVE_DEPTH = 3
+_LINES_SEARCHED = 20
 # A table is in a release's format if its first row has all of these keys.
 _RELEASES = (
     ({"task", "id", "input", "output"}, releases.read_mocha),
@@ -73,7 +74,7 @@ def _read_table(
         for keys, reader in _RELEASES:
             if keys <= first.keys():
                 return reader(table, tally)
-    return read_generic(table, columns, settings.kind, tally)
+    return read_generic(table, columns, settings.kind, bool(file.split), tally)
 
 
 def _has_keys(row: Record, choices: Iterable[set[str]]) -> bool:
@@ -81,15 +82,15 @@ def _has_keys(row: Record, choices: Iterable[set[str]]) -> bool:
 
 
 def _read_text(file: File, tally: Tally) -> Iterator[Row]:
-    opening = next(filled_lines(file), (0, ""))[1]
+    opening = [line for _, line in itertools.islice(filled_lines(file), _LINES_SEARCHED)]
     if not opening:
         raise DataError(f"{file.name}: the file is empty")
     if file.suffix == ".conllu":
         return prose.read_conllu(file, tally)
-    if dialogue.END_OF_TURN in opening:
+    if any(dialogue.END_OF_TURN in line for line in opening):
         return dialogue.read_dailydialog(file, tally)
-    if dialogue.SWITCHBOARD_LINE.match(opening):
+    if any(map(dialogue.SWITCHBOARD_LINE.match, opening)):
         return dialogue.read_switchboard(file, tally)
-    if prose.WIKITEXT_HEADING.match(opening):
+    if prose.WIKITEXT_HEADING.match(opening[0]):
         return prose.read_wikitext(file, tally)
     return prose.read_book(file, tally)

@@ -14,13 +14,20 @@ from input_pipeline.rows import Record, Row, Tally
 from input_pipeline.settings import DIALOGUE_PAIRS, DISCOURSE_PAIRS, PLANNED_TEXT, SPLIT_NAMES
 
 
-def read_generic(table: Table, columns: Columns, kind: str, tally: Tally) -> Iterator[Row]:
+def read_generic(table: Table, columns: Columns, kind: str, has_split: bool, tally: Tally) -> Iterator[Row]:
+    """In a file that is itself a split, columns for the thread and the split are mere further fields."""
     first = next(table)
     layout = _choose_layout(_LAYOUTS[kind], columns, *first)
-    optional = (*layout.optional, "thread", "split")
-    for place, record in named_fields(itertools.chain([first], table), columns, layout.required, optional):
-        group = record.get("thread", record.get("statement") or "")
-        yield Row(layout.convert(record, place, tally), place, str(group), split=_given_split(record, place))
+    thread, split = (
+        None if has_split else columns.find(field, first[1], first[0]) for field in ("thread", "split")
+    )
+    for place, record in named_fields(
+        itertools.chain([first], table), columns, layout.required, layout.optional
+    ):
+        group = _cell(record, thread) or record.get("statement") or ""
+        yield Row(
+            layout.convert(record, place, tally), place, group, split=_split(_cell(record, split), place)
+        )
 
 
 def _planned_text(record: Record, place: str, tally: Tally) -> Record:
@@ -76,9 +83,11 @@ def _choose_layout(layouts: list[_Layout], columns: Columns, place: str, row: Re
     raise DataError(f"{missing} This config needs {choices}; data.columns=FIELD=COLUMN maps other names")
 
 
-def _given_split(record: Record, place: str) -> str:
-    if "split" not in record:
-        return ""
-    if record["split"].lower() not in SPLIT_NAMES:
-        raise DataError(f"{place}: the split '{record['split']:.40}' is not one of {', '.join(SPLIT_NAMES)}")
-    return SPLIT_NAMES[record["split"].lower()]
+def _cell(record: Record, column: str | None) -> str:
+    return "" if column is None or record.get(column) is None else str(record[column]).strip()
+
+
+def _split(name: str, place: str) -> str:
+    if name and name.lower() not in SPLIT_NAMES:
+        raise DataError(f"{place}: the split '{name:.40}' is not one of {', '.join(SPLIT_NAMES)}")
+    return SPLIT_NAMES.get(name.lower(), "")

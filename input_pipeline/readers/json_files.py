@@ -110,7 +110,9 @@ def _decode(text: str, start: int, file: File, line: int) -> tuple[Any, int]:
         limit = files.MAX_LINE_CHARACTERS
         or_too_long = f", or a record of more than {limit:,} characters" if len(text) - start > limit else ""
         cause = error.msg.removesuffix(" at").removesuffix(" starting")
-        raise DataError(f"{place}: broken JSON at column {error.colno} ({cause}){or_too_long}") from None
+        found = text[error.pos : error.pos + 20].partition("\n")[0]
+        where = repr(found) if found else "the end of the line"
+        raise DataError(f"{place}: broken JSON at {where} ({cause}){or_too_long}") from None
     except ValueError:
         raise DataError(f"{file.line(line)}: a number has too many digits") from None
     except RecursionError:

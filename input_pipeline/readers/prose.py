@@ -75,5 +75,5 @@ def read_conllu(file: File, tally: Tally) -> Iterator[Row]:
             held = []
         if line.startswith("# newdoc"):
             document = file.line(number)
-        elif line.startswith("# text = "):
-            held.append(tidy(line.removeprefix("# text = ")))
+        elif comment := re.match(r"#\s*text\s*=", line):
+            held.append(tidy(line[comment.end() :]))

@@ -102,7 +102,11 @@ def _convokit_comment(row: Record, parent: str, place: str) -> _Comment:
 
 
 def _has_score(row: Record, place: str) -> bool:
-    return (expect(row, "score", (int, float, type(None)), place) or 0) >= MIN_SCORE
+    score = expect(row, "score", object, place)
+    try:
+        return float(score or 0) >= MIN_SCORE  # some dumps write numbers as text
+    except (TypeError, ValueError, OverflowError):
+        raise DataError(f"{place}: 'score' is not a number: {score!r:.60}") from None
 
 
 def _endorsed_replies(posts: Iterable[_Title | _Comment], tally: Tally) -> Iterator[Row]:
@@ -123,6 +127,10 @@ def _endorsed_replies(posts: Iterable[_Title | _Comment], tally: Tally) -> Itera
             else:
                 reply = (post.id, post.thread, post.text, post.is_endorsed, post.place, post.split)
                 database.execute("INSERT INTO replies VALUES (?, ?, ?, ?, ?, ?)", reply)
+        unanswered = "SELECT count(*) FROM titles WHERE thread NOT IN (SELECT thread FROM replies)"
+        tally.dropped["threads with no direct reply in any file"] += database.execute(unanswered).fetchone()[
+            0
+        ]
         for name, title, text, is_endorsed, place, split in database.execute(
             """SELECT id, title, text, is_endorsed OR id IN deltas, place, split
             FROM replies LEFT JOIN titles USING (thread) ORDER BY replies.rowid"""

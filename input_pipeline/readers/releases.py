@@ -15,7 +15,7 @@ _SENTINEL = re.compile(r"<extra_id_\d+>")
 
 def read_mocha(table: Table, tally: Tally) -> Iterator[Row]:
     for place, row in table:
-        if expect(row, "task", str, place) != "generation":
+        if tidy(expect(row, "task", str, place)).lower() != "generation":
             tally.dropped["MOCHA rows for its other tasks"] += 1
             continue
         sections = _SENTINEL.split(expect(row, "input", str, place))

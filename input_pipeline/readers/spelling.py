@@ -26,9 +26,13 @@ _RULES = [
 
 def restore_spelling(text: str) -> str:
     """Text that is not tokenised comes back as it is."""
-    if len(_TOKENISED.findall(text)) <= len(_PUNCTUATED.findall(text)):
-        return text
-    return detokenise(text)
+    signs = len(_TOKENISED.findall(text))
+    is_tokenised = signs > 0 and signs >= len(_PUNCTUATED.findall(text))
+    return capitalise_i(detokenise(text)) if is_tokenised else text
+
+
+def capitalise_i(text: str) -> str:
+    return re.sub(r"(?<!\S)i(?=[ ',]|$)", "I", text)
 
 
 def detokenise(text: str) -> str:

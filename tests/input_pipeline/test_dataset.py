@@ -18,7 +18,7 @@ def given(write, ready):
         "statement": "Ünï <s>",
         "keyphrases": [],
         "target": "Two\nlines.",
-        "votes": {"up": [1]},
+        "split": {"by": [1]},
     }
     splits = {"train": [*ready(*range(30, 0, -1)), unusual], "validation": ready(31), "test": ready(32, 33)}
     for name, rows in splits.items():

@@ -72,7 +72,7 @@ def test_case_and_punctuation_hide_neither_a_duplicate_nor_a_thread(split):
 
 def test_a_thread_column_keeps_different_statements_together(split):
     splits, _ = split([record(n, n) | {"thread_id": n // 10} for n in range(100)])
-    assert len({row["thread"] for row in splits["test"]}) == 1 and len(splits["test"]) == 10
+    assert len({row["thread_id"] for row in splits["test"]}) == 1 and len(splits["test"]) == 10
 
 
 def test_given_splits_of_whole_records_lose_nothing(write, prepared, ready, tmp_path):

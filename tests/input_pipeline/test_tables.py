@@ -4,6 +4,7 @@ import gzip
 import io
 import json
 import lzma
+import os
 import tempfile
 import tracemalloc
 import unicodedata
@@ -208,7 +209,10 @@ def test_bad_input_is_refused_with_file_line_and_cause(write, name, content, mes
         records_of(write(name, content))
 
 
-def test_a_wrong_path_is_refused(tmp_path):
+def test_a_wrong_path_or_a_pipe_is_refused(tmp_path):
+    os.mkfifo(tmp_path / "pipe")
+    with pytest.raises(DataError, match="one ordinary file"):
+        records_of(tmp_path / "pipe")
     with pytest.raises(DataError, match=r"absent\.jsonl: .*No such file"):
         records_of(tmp_path / "absent.jsonl")
 
