@@ -1,0 +1,1 @@
+"""Speed beside transformers and PyTorch, in one run on one machine: `python -m benchmarks --help`."""

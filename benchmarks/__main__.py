@@ -1,0 +1,43 @@
+"""Runs the chosen rows. Progress goes to stderr and the table to stdout."""
+
+import argparse
+import os
+import sys
+from collections.abc import Sequence
+
+from benchmarks.options import fill_defaults, parse
+from input_pipeline.errors import DataError
+from nlg_cli.runtime import restart_with_huge_pages
+from nlg_jax.errors import UsageError
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    options = parse(arguments)
+    os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # leaves room on the GPU for PyTorch
+    try:
+        print(_run(options))
+    except (DataError, UsageError) as error:
+        sys.exit(f"error: {error}")
+
+
+def _run(options: argparse.Namespace) -> str:
+    from benchmarks import machine, memory, sampling, table, training, workload  # slow, so after --help
+
+    device = machine.choose_device()
+    fill_defaults(options, device)
+    peers, repeats = machine.choose_peers(device, options.compile), options.repeats
+    work, results = workload.Workload.make(options.data, options.tiny), []
+    for row in options.rows:
+        for size in options.sample_batch if row == "sample" else options.train_batch:
+            if row == "sample":
+                result = sampling.time_sampling(work, size, options.batches, options.tokens, repeats, peers)
+            else:
+                result = training.time_training(work, row, size, options.steps, repeats, peers)
+            results.append(result)
+            memory.release()
+    return table.markdown(results, [f"{work.description}.", *machine.describe(device)])
+
+
+if __name__ == "__main__":
+    restart_with_huge_pages()  # as the command line does; here PyTorch gets them too
+    main()

@@ -1,0 +1,59 @@
+"""This machine: its device, the settings of PyTorch that suit it, and how to name them in a report."""
+
+import importlib.metadata
+import platform
+from typing import NamedTuple
+
+import jax
+import torch
+
+from nlg_jax.backbones.layers import compute_dtype
+from nlg_jax.errors import UsageError
+
+PACKAGES = ("jax", "jaxlib", "flax", "optax", "torch", "transformers")
+
+
+class Peer(NamedTuple):
+    """One way to run PyTorch."""
+
+    device: str
+    bfloat16: bool
+    compiled: bool
+
+    @property
+    def name(self) -> str:
+        return f"PyTorch {'bf16' if self.bfloat16 else 'float32'}{', compiled' if self.compiled else ''}"
+
+
+def choose_device() -> str:
+    """PyTorch's name for the device that JAX has."""
+    backend = jax.default_backend()
+    if backend == "cpu":
+        return "cpu"
+    if backend != "gpu" or not torch.cuda.is_available():
+        raise UsageError(f"JAX is on a {backend} that PyTorch cannot use; JAX_PLATFORMS=cpu times the CPU")
+    torch.set_float32_matmul_precision("high")  # TF32
+    return "cuda"
+
+
+def choose_peers(device: str, also_compiled: bool) -> list[Peer]:
+    if device == "cuda":
+        precisions = [True]
+    else:  # emulated bf16 is many times slower than float32
+        features = torch.cpu.get_capabilities()
+        native = any(features.get(name) for name in ("avx512_bf16", "amx_bf16", "bf16"))
+        precisions = [False, True] if native else [False]
+    modes = [False, True] if also_compiled else [False]
+    return [Peer(device, bfloat16, compiled) for bfloat16 in precisions for compiled in modes]
+
+
+def describe(device: str) -> list[str]:
+    hardware = f"{torch.cpu.get_capabilities().get('cpu_name') or platform.machine()} "
+    hardware += f"({torch.backends.cpu.get_cpu_capability()}), {torch.get_num_threads()} cores"
+    if device == "cuda":
+        hardware = f"{torch.cuda.get_device_name()}; {hardware}"
+    versions = ", ".join(f"{name} {importlib.metadata.version(name)}" for name in PACKAGES)
+    return [
+        f"Hardware: {hardware}. JAX computes in {compute_dtype('auto')}.",
+        f"Versions: Python {platform.python_version()}, {versions}.",
+    ]

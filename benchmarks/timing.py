@@ -1,0 +1,65 @@
+"""Times contestants in turns, so that a drift in the machine's speed falls on all of them."""
+
+import contextlib
+import time
+from collections.abc import Callable, Iterator, Mapping
+from typing import NamedTuple
+
+import jax
+from tqdm import tqdm
+
+JAX = "JAX"
+
+# Does the work of the repeat with this number, waits for the device, and returns the examples or tokens done.
+Contestant = Callable[[int], int]
+
+
+class Result(NamedTuple):
+    work: str
+    unit: str
+    rates: dict[str, list[float]]  # by contestant, one for each repeat
+    compile_seconds: float  # JAX's
+    notes: tuple[str, ...] = ()
+
+
+def race(contestants: Mapping[str, Contestant], repeats: int, work: str) -> dict[str, list[float]]:
+    """The contestants must be warm."""
+    names = list(contestants)
+    rates: dict[str, list[float]] = {name: [] for name in names}
+    for repeat in tqdm(range(repeats), desc=work, unit="repeat"):
+        first = repeat % len(names)  # nobody always follows the same neighbour
+        for name in names[first:] + names[:first]:
+            rates[name].append(rate(contestants[name], repeat))
+    return rates
+
+
+def rate(contestant: Contestant, repeat: int = 0) -> float:
+    began = time.perf_counter()
+    return contestant(repeat) / (time.perf_counter() - began)
+
+
+class CompileClock:
+    """Adds up the time that JAX spends tracing, lowering and compiling."""
+
+    def __init__(self) -> None:
+        self._spans: list[tuple[float, float]] = []
+
+    @contextlib.contextmanager
+    def running(self) -> Iterator[None]:
+        def note(event: str, start_time: float, end_time: float, **_: object) -> None:
+            if event.startswith("/jax/core/compile/"):
+                self._spans.append((start_time, end_time))
+
+        jax.monitoring.register_event_time_span_listener(note)
+        try:
+            yield
+        finally:
+            jax.monitoring.unregister_event_time_span_listener(note)
+
+    @property
+    def seconds(self) -> float:
+        total = counted_until = 0.0
+        for start, end in sorted(self._spans):  # the spans of nested functions overlap
+            total += max(end - max(start, counted_until), 0)
+            counted_until = max(counted_until, end)
+        return total

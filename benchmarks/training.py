@@ -1,0 +1,148 @@
+"""Whole train steps: collation, dropout, loss, gradients, clipping and AdamW."""
+
+import functools
+import itertools
+import math
+from collections.abc import Callable, Sequence
+
+import jax
+import numpy as np
+import torch
+import torch.fx.experimental._config
+from flax import nnx
+from ml_collections import ConfigDict
+
+from benchmarks import torch_batches, torch_planet
+from benchmarks.machine import Peer
+from benchmarks.timing import JAX, CompileClock, Contestant, Result, race
+from benchmarks.workload import Workload, spread_over
+from nlg_jax import settings
+from nlg_jax.training.mesh import make_mesh
+from nlg_jax.training.optimiser import make_optimiser, make_schedule
+from nlg_jax.training.step import Steps, parameters
+from planet_jax.batches import Batch, Rows, Shards, into_shards, make_collator, make_rows, needed_sizes
+from planet_jax.config import VARIANTS, default_config, negative_kinds
+from planet_jax.examples import make_examples
+from planet_jax.losses import planet_loss
+from planet_jax.model import is_new
+from planet_jax.negatives import Negatives
+
+SURVEYED_STEPS, SHAPES, RUN_STEPS = 256, 3, 100_000  # as in a long run
+
+Step = list[Rows]
+Rounds = Sequence[Sequence[Step]]  # the steps of each repeat
+
+
+def time_training(
+    workload: Workload, system: str, batch_size: int, steps: int, repeats: int, peers: Sequence[Peer]
+) -> Result:
+    config = default_config()
+    settings.update(config, VARIANTS[system] | {"train.batch_size": batch_size})
+    survey = _draw_steps(workload, config)
+    shards = [into_shards(step, 1) for step in survey]
+    collate = make_collator(shards, SHAPES, batch_size, workload.vocabulary, config)
+    # How well a step fills its shape sets JAX's rate, so the timed steps span a long run's fills.
+    fills = [
+        needed_sizes(each, workload.vocabulary).decoder_tokens / collate(each).sizes.decoder_tokens
+        for each in shards
+    ]
+    timed = spread_over(survey, fills, steps * repeats)
+    rounds = [timed[repeat::repeats] for repeat in range(repeats)]
+
+    clock = CompileClock()
+    contestants = {JAX: _jax_contestant(workload, config, rounds, collate, clock)}
+    contestants |= _torch_contestants(workload, config, rounds, peers)
+    if peers[0].device != "cpu":  # a GPU loads kernels at their first use, and its steps are cheap
+        for contestant, repeat in itertools.product(contestants.values(), range(repeats)):
+            contestant(repeat)
+    work = f"Train `{system}`, batch {batch_size}"
+    return Result(work, "examples/s", race(contestants, repeats, work), clock.seconds)
+
+
+def _draw_steps(workload: Workload, config: ConfigDict) -> list[Step]:
+    vocabulary, limits = workload.vocabulary, (config.model.max_source_tokens, config.model.max_target_tokens)
+    examples = make_examples(workload.records, vocabulary, *limits, "train")
+    for example in examples:  # a stand-in for MASK, of the same length
+        example.refilled = [sentence[::-1] for sentence in example.sentences]
+    negatives = Negatives(negative_kinds(config.loss), examples, config.model.max_target_tokens)
+    rng = np.random.default_rng(config.seed)
+    order = rng.integers(len(examples), size=(SURVEYED_STEPS, config.train.batch_size))
+    return [[make_rows(examples[index], vocabulary, negatives, rng) for index in step] for step in order]
+
+
+def _jax_contestant(
+    workload: Workload,
+    config: ConfigDict,
+    rounds: Rounds,
+    collate: Callable[[Shards], Batch],
+    clock: CompileClock,
+) -> Contestant:
+    train, model = config.train, workload.jax_model(config)
+    schedule = make_schedule(train.learning_rate, train.warmup_steps, RUN_STEPS)
+    optimiser = make_optimiser(schedule, train.weight_decay, is_new, train.new_layer_boost)
+    loss, mesh = functools.partial(planet_loss, config=config), make_mesh(1, train.batch_size)
+    steps = Steps(nnx.graphdef(model), loss, optimiser, mesh, config.seed)
+    batches = (collate(into_shards(step, 1)) for step in itertools.chain(*rounds))
+    with clock.running():
+        state = steps.start(parameters(model))
+        # Compiled ahead of time, because on CPU a warm-up step for each shape would double the run.
+        compiled = {
+            sizes: steps.train.lower(state, batch, np.int32(0)).compile()
+            for sizes, batch in {batch.sizes: batch for batch in batches}.items()
+        }
+    jax.block_until_ready(state)
+    numbers = itertools.count(1)
+
+    def run(repeat: int) -> int:
+        nonlocal state
+        for step in rounds[repeat]:
+            batch = collate(into_shards(step, 1))
+            state, metrics = compiled[batch.sizes](state, batch, np.int32(next(numbers)))
+        jax.block_until_ready(state)
+        _check_finite(float(metrics["loss"]))
+        return sum(map(len, rounds[repeat]))
+
+    return run
+
+
+def _torch_contestants(
+    workload: Workload, config: ConfigDict, rounds: Rounds, peers: Sequence[Peer]
+) -> dict[str, Contestant]:
+    """They share one model and its optimiser, to save memory."""
+    vocabulary, device = workload.vocabulary, peers[0].device
+    content = frozenset(np.flatnonzero(vocabulary.is_content).tolist())
+    roles = torch_batches.TokenRoles(vocabulary.pad, vocabulary.bos, vocabulary.sn, content)
+    model = torch_planet.TorchPlanet(workload.torch_config(config), config.loss).to(device).train()
+    optimiser = torch_planet.make_optimiser(model, config.train)
+    timed = list(itertools.chain(*rounds))
+
+    def contestant(peer: Peer) -> Contestant:
+        forward = torch.compile(model, dynamic=True) if peer.compiled else model
+
+        def train_on(steps: Sequence[Step]) -> int:
+            for step in steps:
+                with torch.autocast(device, torch.bfloat16, enabled=peer.bfloat16):
+                    loss = forward(torch_batches.collate(step, roles).to(device))["loss"]
+                loss.backward()
+                optimiser.step()
+                optimiser.zero_grad()
+            _check_finite(loss.item())
+            return sum(map(len, steps))
+
+        # The largest step grows the heap to its lasting size. The compiler must see every shape.
+        train_on(timed if peer.compiled else [max(timed, key=_tokens)])
+        return lambda repeat: train_on(rounds[repeat])
+
+    torch.compiler.reset()  # or earlier rows would use up its limit on recompilations
+    # Two lengths that happen to be equal in the first batch would otherwise cost a second compilation.
+    torch.fx.experimental._config.use_duck_shape = False
+    return {peer.name: contestant(peer) for peer in peers}
+
+
+def _tokens(step: Step) -> int:
+    return sum(len(text) for rows in step for text in rows.texts)
+
+
+def _check_finite(loss: float) -> None:
+    if not math.isfinite(loss):
+        raise RuntimeError(f"the loss is {loss}, so the timing means nothing")

@@ -1,0 +1,43 @@
+"""`python -m benchmarks`, on a tiny model. Nothing here depends on how fast anything is."""
+
+import os
+import subprocess
+import sys
+
+import pytest
+
+from benchmarks.__main__ import main
+
+ABSENT = ("tensorflow_datasets", "grain", "nltk", "spacy")
+# A None in sys.modules makes the import fail, as on a machine that lacks the package.
+WITHOUT_THEM = f"""
+import runpy, sys
+sys.modules.update(dict.fromkeys({ABSENT}))
+runpy.run_module("benchmarks", run_name="__main__")
+"""
+
+
+def table_rows(output):
+    return [line.strip("| ").split(" | ") for line in output.splitlines() if line.startswith("|")]
+
+
+def test_it_runs_offline_without_the_data_and_metric_packages(tmp_path, pytestconfig):
+    flags = "--tiny --rows planet sample --train-batch 2 --sample-batch 2 --repeats 1 --steps 1 --tokens 4"
+    done = subprocess.run(
+        [sys.executable, "-c", WITHOUT_THEM, *flags.split()],
+        cwd=pytestconfig.rootpath,
+        env=os.environ | {"HF_HUB_OFFLINE": "1", "HF_HOME": str(tmp_path), "JAX_PLATFORMS": "cpu"},
+        capture_output=True,
+        text=True,
+    )
+    assert done.returncode == 0, done.stderr
+    header, _, *rows = table_rows(done.stdout)
+    assert header[:5] == ["Work", "Unit", "JAX", "PyTorch float32", "Ratio"]
+    assert [row[0] for row in rows] == ["Train `planet`, batch 2", "Sample 4 tokens, batch 2"]
+    assert all(float(rate.replace(",", "")) > 0 for row in rows for rate in row[2:4])
+    assert "Hardware: " in done.stdout and "transformers 5" in done.stdout
+
+
+def test_a_wrong_folder_is_one_message(tmp_path):
+    with pytest.raises(SystemExit, match=r"train\.jsonl.*No such file"):
+        main([f"--data={tmp_path}"])
