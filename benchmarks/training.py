@@ -16,6 +16,7 @@ from benchmarks import torch_batches, torch_planet
 from benchmarks.machine import Peer
 from benchmarks.timing import JAX, CompileClock, Contestant, Result, race
 from benchmarks.workload import Workload, spread_over
+from input_pipeline.packing import SURVEYED_STEPS, rungs_for
 from nlg_jax import settings
 from nlg_jax.training.mesh import make_mesh
 from nlg_jax.training.optimiser import make_optimiser, make_schedule
@@ -27,7 +28,7 @@ from planet_jax.losses import planet_loss
 from planet_jax.model import is_new
 from planet_jax.negatives import Negatives
 
-SURVEYED_STEPS, SHAPES, RUN_STEPS = 256, 3, 100_000  # as in a long run
+RUN_STEPS = 100_000  # a long run
 
 Step = list[Rows]
 Rounds = Sequence[Sequence[Step]]  # the steps of each repeat
@@ -40,7 +41,7 @@ def time_training(
     settings.update(config, VARIANTS[system] | {"train.batch_size": batch_size})
     survey = _draw_steps(workload, config)
     shards = [into_shards(step, 1) for step in survey]
-    collate = make_collator(shards, SHAPES, batch_size, workload.vocabulary, config)
+    collate = make_collator(shards, rungs_for(RUN_STEPS), batch_size, workload.vocabulary, config)
     # How well a step fills its shape sets JAX's rate, so the timed steps span a long run's fills.
     fills = [
         needed_sizes(each, workload.vocabulary).decoder_tokens / collate(each).sizes.decoder_tokens

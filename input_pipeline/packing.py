@@ -11,6 +11,8 @@ Row = Sequence[int] | np.ndarray
 
 SIZE_MULTIPLE = 8
 RUNG_GROWTH = 1.125
+SURVEYED_STEPS = 256  # a run's shapes are fitted to this many first steps
+STEPS_PER_RUNG, MAX_RUNGS = 64, 3  # a shape must be used for a while to repay its compilation
 
 
 def round_up(size: int, multiple: int) -> int:
@@ -30,6 +32,10 @@ def deal(items: Sequence[T], sizes: Sequence[int], shards: int) -> list[list[T]]
     """Shares out `items` by turns, largest first, so that shards get about the same load."""
     order = np.argsort(sizes, kind="stable")[::-1]
     return [[items[index] for index in order[shard::shards]] for shard in range(shards)]
+
+
+def rungs_for(batches: int) -> int:
+    return min(MAX_RUNGS, 1 + batches // STEPS_PER_RUNG)
 
 
 class Ladder:

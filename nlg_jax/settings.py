@@ -62,7 +62,7 @@ def training_settings(epochs: float, batch_size: int, learning_rate: float) -> d
     return {"train": train, "mesh": {"data": -1}}
 
 
-def flatten(config: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
+def flatten(config: Mapping[str, Any] | ConfigDict, prefix: str = "") -> dict[str, Any]:
     """Values by dotted key."""
     flat = {}
     for key, value in config.items():

@@ -39,7 +39,7 @@ class Backbone:
         if name != TINY:
             folder = pretrained.locate(name)
             return cls(name, BartConfig.from_pretrained(folder), pretrained.read_tokenizer(folder))
-        learner = ByteLevelBPETokenizer()
+        learner = ByteLevelBPETokenizer(add_prefix_space=True)
         special = ["<s>", "<pad>", "</s>", "<unk>", "<mask>"]
         learner.train_from_iterator(
             texts, TINY_CONFIG.vocab_size, show_progress=False, special_tokens=special

@@ -1,8 +1,8 @@
 """The MASK negative: pretrained BART replaces a fifth of the words that a target shares with its keyphrases.
 
-BART reads the masked text, and its decoder is fed the original. At each gap it gives its likeliest content word
-that is neither the original nor a neighbour, since a doubled word would give the negative away. One parallel
-pass fills every gap, and the text round the gaps cannot change.
+BART reads the masked text, and its decoder is fed the original. At each gap it gives its likeliest content
+word that is neither the original nor a neighbour, since a doubled word would give the negative away. One
+parallel pass fills every gap, and the text round the gaps cannot change.
 """
 
 import functools
@@ -18,7 +18,7 @@ import numpy as np
 from jax import Array
 from tqdm import tqdm
 
-from input_pipeline.packing import Ladder, pad_rows
+from input_pipeline.packing import Ladder, pad_rows, rungs_for
 from nlg_jax import files
 from nlg_jax.backbones import Bart
 from nlg_jax.backbones.packing import Packing
@@ -90,7 +90,7 @@ def fill_gaps(bart: Bart, clozes: Sequence[Cloze], vocabulary: Vocabulary) -> It
     """For each cloze, one token for each gap."""
     batches = [clozes[start : start + BATCH_SIZE] for start in range(0, len(clozes), BATCH_SIZE)]
     needs = [_needs(batch) for batch in batches]
-    ladder, limits = Ladder(needs, rungs=1 + (len(batches) > 32)), np.max(needs, axis=0).tolist()
+    ladder, limits = Ladder(needs, rungs_for(len(batches))), np.max(needs, axis=0).tolist()
     # Tokens that differ only in letter case share a number, so that "Tax" never replaces "tax".
     word_numbers = np.unique(vocabulary.words, return_inverse=True)[1]
     for batch, need in zip(tqdm(batches, desc="MASK negatives", unit="batch"), needs, strict=True):

@@ -98,7 +98,7 @@ class Planet(nnx.Module):
         if self.selection is None:
             return Encoded(memories, None)
         # Section 3.3: each keyphrase is represented by the segmenter before it.
-        is_segmenter = (source == self.bart.config.bos_token_id).at[:, 0].set(False)
+        is_segmenter = (source == self.bart.config.bos_token_id) & (jnp.arange(source.shape[1]) > 0)
         places = jnp.argsort(~is_segmenter, axis=1)[:, :phrases]
         rows = jnp.arange(len(source))[:, None]
         bank = Packing(is_segmenter[rows, places])

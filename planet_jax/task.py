@@ -30,7 +30,7 @@ def set_up(config: ConfigDict, splits: Mapping[str, Records], folder: Path) -> N
         backbone = Backbone.stored(earlier, run_folder.read_config(earlier).model.pretrained)
         if backbone.name != config.model.pretrained:
             raise UsageError(f"train.start_from={earlier} needs model.pretrained={backbone.name}")
-        _restore(earlier, backbone, config)
+        restore(earlier, backbone, config)
     else:
         texts = (record[field] for record in splits["train"] for field in ("statement", "target"))
         backbone = Backbone.fetch(config.model.pretrained, texts)
@@ -53,10 +53,10 @@ def load(folder: str | os.PathLike[str], overrides: Mapping[str, Any]) -> Writer
     settings.check(config, RULES)
     backbone = Backbone.stored(folder, config.model.pretrained)
     _check_lengths(config, backbone)
-    return Writer(_restore(folder, backbone, config), backbone.vocabulary, config)
+    return Writer(restore(folder, backbone, config), backbone.vocabulary, config)
 
 
-def _restore(folder: Path, backbone: Backbone, config: ConfigDict) -> Planet:
+def restore(folder: Path, backbone: Backbone, config: ConfigDict) -> Planet:
     dtype = compute_dtype(config.model.dtype)
     model = nnx.eval_shape(
         lambda: Planet(Bart(backbone.config, dtype=dtype, rngs=nnx.Rngs(0)), config, nnx.Rngs(0))

@@ -1,7 +1,6 @@
 """PLANET as the train loop sees it."""
 
 import itertools
-import logging
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -12,6 +11,7 @@ from jax import Array
 from ml_collections import ConfigDict
 
 from input_pipeline.batches import prefetch, training_order
+from input_pipeline.packing import SURVEYED_STEPS, rungs_for
 from nlg_jax.backbones import Bart
 from nlg_jax.backbones.layers import compute_dtype
 from nlg_jax.training.trainable import Plan, Term
@@ -23,11 +23,6 @@ from planet_jax.examples import Example, make_examples
 from planet_jax.losses import planet_loss
 from planet_jax.mask_filling import add_mask_negatives
 from planet_jax.negatives import Negatives
-
-log = logging.getLogger(__name__)
-
-SURVEYED_STEPS = 256  # the batch shapes are fitted to this many first steps
-STEPS_PER_SHAPE, MAX_SHAPES = 64, 3  # a shape must be used for a while to repay its compilation
 
 
 class PlanetTrainable:
@@ -72,7 +67,7 @@ class PlanetTrainable:
             seen = sorted({index for step in first_epoch for index, _ in step})
             self._fill_masks([self._train[index] for index in seen] + self._validation)
         steps = order.map(lambda visits: self._shards(self._train, visits, plan))
-        rungs = min(MAX_SHAPES, 1 + plan.steps // STEPS_PER_SHAPE)
+        rungs = rungs_for(plan.steps)
         return prefetch(steps[start:].map(self._collator(list(steps[:SURVEYED_STEPS]), rungs, plan)))
 
     def validation_batches(self, plan: Plan) -> Iterator[Batch]:

@@ -78,7 +78,7 @@ class Writer:
             for finished, state in batches:
                 plans = self._plans(finished, state.hidden)
                 for row in finished:
-                    texts[row.index] = self._text(row, plans, records[row.index].get("keyphrases", ()))
+                    texts[row.number] = self._text(row, plans, records[row.number].get("keyphrases", ()))
                 progress.update(len(finished))
         if cut := sum(text.truncated for text in texts.values()):
             limit = self._sampling.max_tokens

@@ -38,8 +38,8 @@ class TokenTable(nnx.Module):
         self.bias = nnx.Param(jnp.zeros(rows))
 
     def embed(self, ids: Array) -> Array:
-        # An id past the table becomes NaN, where plain indexing would clamp it in silence.
-        return jnp.take(self.embedding[...], ids, axis=0, mode="fill")
+        # An id past the vocabulary becomes NaN, where plain indexing would clamp it in silence.
+        return jnp.where((ids < self.vocab_size)[..., None], self.embedding[ids], jnp.nan)
 
     def output_weights(self) -> tuple[Array, Array]:
         """The matrix [rows, width], and a bias that rules out the rows that only pad it."""

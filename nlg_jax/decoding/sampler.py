@@ -48,7 +48,7 @@ class Slots(NamedTuple):
 
 
 class Finished(NamedTuple):
-    index: int  # of the input
+    number: int  # of the input
     slot: int  # its row in the decoder's state
     tokens: list[int]  # with the prompt, without the end token
     truncated: bool

@@ -25,7 +25,7 @@ def parameters(model: nnx.Module) -> dict[str, Any]:
 
 def summarise(terms: Mapping[str, Term]) -> dict[str, Array]:
     """`loss` and each `<term>_loss`, from terms with a leading axis of shards or batches."""
-    means = {name: term.total.sum() / jnp.maximum(term.count.sum(), 1) for name, term in terms.items()}
+    means = {name: term.total.sum() / jnp.maximum(term.size.sum(), 1) for name, term in terms.items()}
     loss = sum((jnp.mean(terms[name].weight) * mean for name, mean in means.items()), jnp.zeros(()))
     return {"loss": loss} | {f"{name}_loss": mean for name, mean in means.items()}
 

@@ -9,13 +9,13 @@ from jax.typing import ArrayLike
 
 
 class Term(NamedTuple):
-    """One term of a loss, worth `weight * total / count`.
+    """One term of a loss, worth `weight * total / size`.
 
-    Totals and counts are summed over shards before dividing, so the loss does not depend on the mesh.
+    Totals and sizes are summed over shards before dividing, so the loss does not depend on the mesh.
     """
 
     total: Array
-    count: Array
+    size: Array
     weight: ArrayLike = 1.0
 
 

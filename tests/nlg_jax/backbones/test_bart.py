@@ -165,10 +165,7 @@ def test_new_tokens_leave_the_other_logits_alone(tmp_path, reference):
 
 
 @pytest.mark.usefixtures("reference")
-@pytest.mark.parametrize(
-    "unknown",
-    [pytest.param(VOCAB_SIZE, marks=pytest.mark.xfail(strict=True, reason="it reads a spare row")), 10_000],
-)
+@pytest.mark.parametrize("unknown", [VOCAB_SIZE, 10_000])
 def test_an_id_past_the_vocabulary_spoils_its_own_row(tmp_path, unknown):
     source = SOURCE.copy()
     source[0, 1] = unknown

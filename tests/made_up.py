@@ -1,0 +1,48 @@
+"""A made-up task that a tiny PLANET learns in seconds, and the pieces that tests build on it."""
+
+import numpy as np
+
+from nlg_jax import settings
+from planet_jax.config import VARIANTS, default_config
+
+# A text has one sentence for each of its keyphrases, in this order.
+FACTS = {
+    "cats": "Cats chase mice.",
+    "dogs": "Dogs bury bones.",
+    "bees": "Bees make honey.",
+    "cows": "Cows eat grass.",
+    "owls": "Owls hunt voles.",
+    "ants": "Ants build nests.",
+    "hens": "Hens lay eggs.",
+    "bats": "Bats catch moths.",
+}
+
+
+def records(count, seed):
+    rng = np.random.default_rng(seed)
+    rows = []
+    for index in range(count):
+        animals = [list(FACTS)[at] for at in sorted(rng.permutation(len(FACTS))[: rng.integers(2, 5)])]
+        rows.append(
+            {
+                "id": f"{seed}-{index}",
+                "statement": f"Tell {rng.integers(100)}",
+                "keyphrases": [FACTS[animal].lower().removesuffix(".").split()[-1] for animal in animals],
+                "target": " ".join(FACTS[animal] for animal in animals),
+            }
+        )
+    return rows
+
+
+def splits(train=400):
+    return {"train": records(train, 0), "validation": records(20, 1), "test": records(40, 2)}
+
+
+def tiny_config(*variants, **values):
+    """Keywords are config keys with __ for the dot."""
+    config = default_config()
+    for variant in ("tiny", *variants):
+        settings.update(config, VARIANTS[variant])
+    dotted = {key.replace("__", "."): value for key, value in values.items()}
+    settings.update(config, {"mesh.data": 1, "decode.max_tokens": 40} | dotted)
+    return config
