@@ -3,6 +3,9 @@
 import functools
 import importlib.util
 import itertools
+import os
+import threading
+import time
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -21,7 +24,6 @@ Result = TypeVar("Result")
 MODEL = "en_core_web_sm"
 _BATCH_CHARACTERS = 50_000
 _BATCHES_WITHOUT_WORKERS = 3  # starting a worker takes longer than parsing this many
-_IDLE_SECONDS = 30  # workers outlive a killed parent by this long
 _ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
 
 
@@ -47,7 +49,7 @@ def in_parallel(
         return
     workers = loky.cpu_count()
     # Unlike multiprocessing, loky neither forks JAX's threads nor imports the caller's script again.
-    pool = loky.ProcessPoolExecutor(workers, timeout=_IDLE_SECONDS, env=_ONE_THREAD)
+    pool = loky.ProcessPoolExecutor(workers, initializer=_end_with, initargs=[os.getpid()], env=_ONE_THREAD)
     try:
         submitted = ((batch, pool.submit(work, texts)) for batch, texts in itertools.chain(opening, batches))
         pending: deque[tuple[list[Item], Any]] = deque(itertools.islice(submitted, 3 * workers))
@@ -57,6 +59,17 @@ def in_parallel(
             yield from zip(batch, future.result(), strict=True)
     finally:
         pool.shutdown(kill_workers=True)
+
+
+def _end_with(parent: int) -> None:
+    """A worker would otherwise wait for ever on a parent that was killed."""
+
+    def watch() -> None:
+        while os.getppid() == parent:
+            time.sleep(1)
+        os._exit(1)
+
+    threading.Thread(target=watch, daemon=True).start()
 
 
 def _batches(items: Iterable[tuple[Item, str]]) -> Iterator[tuple[list[Item], list[str]]]:

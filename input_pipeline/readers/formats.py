@@ -11,7 +11,7 @@ from input_pipeline.readers.files import File, filled_lines
 from input_pipeline.readers.folders import list_folder
 from input_pipeline.readers.generic import read_generic
 from input_pipeline.readers.tables import Table, read_table
-from input_pipeline.rows import Record, Row, Tally
+from input_pipeline.rows import Record, Row, Tally, expect
 from input_pipeline.settings import Settings
 
 MAX_ARCHIVE_DEPTH = 3
@@ -71,6 +71,11 @@ def _read_table(
     if not settings.columns:  # whoever maps columns wants the table read as it stands
         if _has_keys(first, _CONVOKIT_KEYS):
             return reddit.read_convokit(file, table, tally)
+        if first.keys() == {"text"}:
+            opening = list(itertools.islice(table, 2))  # WikiText as a table opens with an empty row
+            table = itertools.chain(opening, table)
+            if any(prose.WIKITEXT_HEADING.match(str(row.get("text"))) for _, row in opening):
+                return prose.read_wikitext((place, expect(row, "text", str, place)) for place, row in table)
         for keys, reader in _RELEASES:
             if keys <= first.keys():
                 return reader(table, tally)
@@ -92,5 +97,5 @@ def _read_text(file: File, tally: Tally) -> Iterator[Row]:
     if any(map(dialogue.SWITCHBOARD_LINE.match, opening)):
         return dialogue.read_switchboard(file, tally)
     if prose.WIKITEXT_HEADING.match(opening[0]):
-        return prose.read_wikitext(file, tally)
+        return prose.read_wikitext((file.line(number), line) for number, line in filled_lines(file))
     return prose.read_book(file, tally)

@@ -21,13 +21,14 @@ _PARAGRAPH_LINES = 100  # text with no blank lines is cut at the next sentence e
 _CHAPTER_PARAGRAPHS = 50  # stands in for a chapter in text that has none
 
 
-def read_wikitext(file: File, tally: Tally) -> Iterator[Row]:
-    article = file.name
-    for number, line in filled_lines(file):
+def read_wikitext(lines: Iterable[tuple[str, str]]) -> Iterator[Row]:
+    """Takes each line with its place, from a text file or from a table's rows."""
+    article = ""
+    for place, line in lines:
         if _WIKITEXT_TITLE.fullmatch(line.strip()):
-            article = file.line(number)
-        elif not WIKITEXT_HEADING.match(line):
-            yield Row({"text": detokenise(tidy(line))}, file.line(number), group=article)
+            article = place
+        elif line.strip() and not WIKITEXT_HEADING.match(line):
+            yield Row({"text": detokenise(tidy(line))}, place, group=article)
 
 
 def read_book(file: File, tally: Tally) -> Iterator[Row]:

@@ -6,6 +6,7 @@ import pytest
 from input_pipeline import discourse_pairs, parsing
 from input_pipeline.discourse_pairs import Pair, find_pairs
 from input_pipeline.settings import KNOWN_MARKERS, Settings
+from scripts.score_pair_extraction import gold_pairs, matches
 
 SETTINGS = Settings("discourse_pairs")
 A, B = "We stayed in the old house", "the road was covered in snow"
@@ -118,3 +119,17 @@ def test_a_pair_keeps_the_turns_before_it(write, prepared):
     [record] = splits["train"]
     assert (record["marker"], record["context"]) == ("because", ["Really?", "Yes.", "Why?"])
     assert card["Dropped"]["pairs with no turn before them"] == {"count": 1}
+
+
+def test_the_scorer_reads_the_same_pair_off_a_gold_tree():
+    tree = """If SCONJ 4 mark|the DET 3 det|road NOUN 4 nsubj|looks VERB 9 advcl|very ADV 6 advmod
+    |icy ADJ 4 xcomp|, PUNCT 4 punct|we PRON 9 nsubj|stay VERB 0 root|in ADP 12 case|the DET 12 det
+    |house NOUN 9 obl"""
+    rows = [word.split() for word in tree.split("|")]
+    lines = (
+        f"{n}\t{w}\t_\t{tag}\t_\t_\t{top}\t{label}\t_\t_" for n, (w, tag, top, label) in enumerate(rows, 1)
+    )
+    [gold] = gold_pairs("\n".join(lines))
+    [found] = pairs_in("If the road looks very icy, we stay in the house.")
+    assert matches(Pair(*found), gold, least=1)
+    assert not matches(Pair(*reversed(found)), gold, least=0.5)

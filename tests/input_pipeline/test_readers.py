@@ -215,12 +215,14 @@ def test_xml_entities_are_refused(write, read):
         read(write("a.xml", '<!DOCTYPE nitf [<!ENTITY a "b">]><nitf>&a;</nitf>'))
 
 
-def test_wikitext_is_grouped_by_article(write, read):
+@pytest.mark.parametrize("name", ["wiki.valid.raw", "wiki.jsonl"])
+def test_wikitext_is_grouped_by_article(write, read, name):
     text = (
         " \n = Otter = \n \n It is semi @-@ aquatic . \n"
         " = = Diet = = \n It eats 1 @.@ 5 kg ( daily ) . \n = Vole = \n It digs . \n"
     )
-    rows, _ = read(write("wiki.valid.raw", text), "discourse_pairs")
+    content = text if name.endswith("raw") else [{"text": line} for line in text.splitlines()]
+    rows, _ = read(write(name, content), "discourse_pairs")
     assert [row.fields["text"] for row in rows] == [
         "It is semi-aquatic.",
         "It eats 1.5 kg (daily).",
