@@ -26,7 +26,7 @@ def measure(config: str, source: Path, output: Path) -> tuple[float, float, int]
         f"--input={source}",
         f"--output={output}",
     ]
-    start, peak, cpu_seconds = time.perf_counter(), 0, {}
+    start, peak, cpu_seconds = time.perf_counter(), 0, dict[int, float]()
     process = psutil.Popen(command, stderr=subprocess.DEVNULL)
     while process.poll() is None:
         with contextlib.suppress(psutil.NoSuchProcess):
