@@ -53,7 +53,7 @@ def run(arguments: argparse.Namespace, overrides: Mapping[str, str]) -> None:
     if not (folder / run_folder.CONFIG).exists():
         task.set_up(config, data.splits, folder)
     run_folder.claim(folder, config, data.fingerprint)
-    if (folder / run_folder.REPORT).exists():
+    if all((folder / name).exists() for name in run_folder.OUTPUTS):
         log.info("This run is finished: see %s", folder / run_folder.REPORT)
         return
     warn_if_no_wordnet()

@@ -3,6 +3,7 @@
 import dataclasses
 import itertools
 import logging
+import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -147,3 +148,5 @@ def _check_record(record: Mapping[str, Any], number: int) -> None:
         raise UsageError(f"input {number}: the statement must be text and not empty, but it is {statement!r}")
     if not isinstance(phrases, list | tuple) or not all(isinstance(phrase, str) for phrase in phrases):
         raise UsageError(f"input {number}: keyphrases must be a list of texts, but they are {phrases!r}")
+    if re.search(r"[\ud800-\udfff]", "".join([statement, *phrases])):
+        raise UsageError(f"input {number}: the text holds bytes that are not UTF-8")

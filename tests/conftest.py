@@ -3,7 +3,6 @@ import pytest
 
 jax.config.update("jax_platforms", "cpu")
 jax.config.update("jax_num_cpu_devices", 8)
-jax.config.update("jax_disable_most_optimizations", True)  # tiny models cost more to compile than to run
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -18,11 +18,11 @@ FACTS = {
 }
 
 
-def records(count, seed):
+def records(count, seed, sizes=(2, 3, 4)):
     rng = np.random.default_rng(seed)
     rows = []
     for index in range(count):
-        animals = [list(FACTS)[at] for at in sorted(rng.permutation(len(FACTS))[: rng.integers(2, 5)])]
+        animals = [list(FACTS)[at] for at in sorted(rng.permutation(len(FACTS))[: rng.choice(sizes)])]
         rows.append(
             {
                 "id": f"{seed}-{index}",
@@ -34,8 +34,9 @@ def records(count, seed):
     return rows
 
 
-def splits(train=400):
-    return {"train": records(train, 0), "validation": records(20, 1), "test": records(40, 2)}
+def splits(train=400, **options):
+    counts = {"train": train, "validation": 20, "test": 40}
+    return {name: records(count, seed, **options) for seed, (name, count) in enumerate(counts.items())}
 
 
 def tiny_config(*variants, **values):

@@ -12,7 +12,10 @@ MASKED = -1e9  # finite, so that a wholly masked softmax gives no NaN
 VOCABULARY_MULTIPLE = 128  # lets an embedding table divide over any usual mesh
 
 normal = nnx.initializers.normal(0.02)
-Linear = functools.partial(nnx.Linear, kernel_init=normal)
+# BART-base's 0.02 at its width of 768, and the same gain at any other, so that narrow models learn too.
+Linear = functools.partial(
+    nnx.Linear, kernel_init=nnx.initializers.variance_scaling(0.02**2 * 768, "fan_in", "normal")
+)
 LayerNorm = functools.partial(nnx.LayerNorm, epsilon=1e-5)
 
 

@@ -1,5 +1,6 @@
 """Finds and reads a model in the Hugging Face layout. Nothing that it reads can run code."""
 
+import functools
 import os
 from collections.abc import Mapping
 from pathlib import Path
@@ -18,20 +19,24 @@ def locate(name: str | os.PathLike[str]) -> Path:
     """The folder of a model, given as a folder or a hub name."""
     folder = Path(name).expanduser()
     if not folder.is_dir():
-        import huggingface_hub
-
-        patterns = ["*.json", "*.txt", "*.safetensors"]
-        try:
-            folder = Path(huggingface_hub.snapshot_download(str(name), allow_patterns=patterns))
-        except (OSError, ValueError) as error:
-            cause = str(error).splitlines()[0]
-            raise UsageError(
-                f"{name} is not a folder, and the hub has no such model for us: {cause}"
-            ) from error
+        folder = _download(str(name))
     for needed in ("config.json", "*.safetensors"):
         if not any(folder.glob(needed)):
             raise UsageError(f"{name} has no {needed}; transformers' save_pretrained writes one")
     return folder
+
+
+@functools.cache
+def _download(name: str) -> Path:
+    import huggingface_hub
+
+    try:
+        return Path(
+            huggingface_hub.snapshot_download(name, allow_patterns=["*.json", "*.txt", "*.safetensors"])
+        )
+    except (OSError, ValueError) as error:
+        cause = str(error).splitlines()[0]
+        raise UsageError(f"{name} is not a folder, and could not be fetched from the hub: {cause}") from error
 
 
 def read_config(folder: Path, model_type: str) -> dict[str, Any]:

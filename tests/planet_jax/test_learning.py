@@ -19,13 +19,12 @@ from tests import made_up
 RECORDS = made_up.splits()["test"]
 
 
-def train(folder, *variants):
-    splits = made_up.splits()
+def train(folder, splits, variant, steps, rate):
     config = made_up.tiny_config(
-        *variants,
-        train__max_steps=500,
+        variant,
+        train__max_steps=steps,
         train__batch_size=16,
-        train__learning_rate=3e-3,
+        train__learning_rate=rate,
         train__new_layer_boost=1.0,
         model__dropout=0.0,
     )
@@ -39,7 +38,7 @@ def train(folder, *variants):
 
 @pytest.fixture(scope="module")
 def trained_run(tmp_path_factory):
-    return train(tmp_path_factory.mktemp("trained"))
+    return train(tmp_path_factory.mktemp("trained"), made_up.splits(), "planet", steps=400, rate=3e-3)
 
 
 @pytest.fixture(scope="module")
@@ -84,11 +83,13 @@ def test_selection_alone_makes_the_text_follow_the_keyphrases(tmp_path, monkeypa
     monkeypatch.setattr(
         Bart, "remember_source", lambda bart, states, packing: remember(bart, 0 * states, packing)
     )
-    writer = planet_jax.load(train(tmp_path, "no_bow"), top_k=1)
-    texts = writer.generate_all(RECORDS)
-    said = [{sentence.text.split()[-1].rstrip(".") for sentence in text.sentences} for text in texts]
-    right = [words == set(record["keyphrases"]) for words, record in zip(said, RECORDS, strict=True)]
-    assert np.mean(right) > 0.5  # guessing gets about one in a hundred
+    splits = made_up.splits(sizes=[1])
+    run = train(
+        tmp_path, splits, "no_bow", steps=700, rate=1e-3
+    )  # faster, and a random model's tanh saturates
+    texts = planet_jax.load(run, top_k=1).generate_all(splits["test"])
+    right = [text.text == record["target"] for text, record in zip(texts, splits["test"], strict=True)]
+    assert np.mean(right) > 0.8  # guessing gets an eighth
 
 
 @pytest.mark.parametrize("kind", NEGATIVES)

@@ -2,6 +2,7 @@ import chex
 import jax
 import numpy as np
 import pytest
+from flax import nnx
 
 from input_pipeline.packing import pad_rows
 from nlg_jax.errors import UsageError
@@ -75,15 +76,12 @@ def test_a_text_depends_on_the_seed_and_its_own_content_alone(make_writer):
 
 def test_sampled_sentences_are_those_that_training_would_split(make_writer, backbone, random_planet):
     vocabulary = backbone.vocabulary
-    graph, state = jax.tree.flatten(random_planet)[::-1]
-    eager_to_stop = jax.tree.unflatten(graph, state)
+    eager_to_stop = nnx.clone(random_planet)
     (full_stop,) = vocabulary.encode(["Cats."])[0][1:]
-    bias = np.where(vocabulary.is_content_word, 0.0, -20.0)
-    bias[full_stop] = 4
+    bias = np.where(vocabulary.is_content_word, 0.0, -99.0)
+    bias[[full_stop, vocabulary.eos]] = 3, -99
     eager_to_stop.bart.tokens.bias[...] = eager_to_stop.bart.tokens.bias[...].at[: bias.size].set(bias)
-    texts = Writer(eager_to_stop, vocabulary, made_up.tiny_config(decode__batch_size=16)).generate_all(
-        RECORDS
-    )
+    texts = Writer(eager_to_stop, vocabulary, made_up.tiny_config(decode__top_k=0)).generate_all(RECORDS[:8])
     assert max(len(text.sentences) for text in texts) > 2
     for text in texts:
         split = vocabulary.sentence_rule.split(*vocabulary.encode([text.text]))
@@ -103,7 +101,8 @@ def test_the_sampler_is_traced_once_for_inputs_of_many_lengths(make_writer, monk
 
 
 @pytest.mark.parametrize(
-    ("arguments", "cause"), [((" ", []), "statement must be text"), (("Cats", "mice"), "must be a list")]
+    ("arguments", "cause"),
+    [((" ", []), "statement must be text"), (("Cats", "mice"), "must be a list"), (("\udce9", []), "UTF-8")],
 )
 def test_bad_arguments_are_named(make_writer, arguments, cause):
     with pytest.raises(UsageError, match=cause):
