@@ -77,6 +77,7 @@ def test_a_text_depends_on_the_seed_and_its_own_content_alone(make_writer):
 def test_sampled_sentences_are_those_that_training_would_split(make_writer, backbone, random_planet):
     vocabulary = backbone.vocabulary
     eager_to_stop = nnx.clone(random_planet)
+    eager_to_stop.bart.decoder.layers[-1].output_norm.scale[...] *= 0.1  # or it repeats one token
     (full_stop,) = vocabulary.encode(["Cats."])[0][1:]
     bias = np.where(vocabulary.is_content_word, 0.0, -99.0)
     bias[[full_stop, vocabulary.eos]] = 3, -99
