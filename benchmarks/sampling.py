@@ -15,7 +15,7 @@ from benchmarks.machine import Peer
 from benchmarks.timing import JAX, CompileClock, Contestant, Result, race, rate
 from benchmarks.torch_batches import padded
 from benchmarks.workload import Workload, spread_over
-from input_pipeline.records import Record
+from input_pipeline.rows import Record
 from nlg_jax import settings
 from planet_jax.config import RULES, default_config
 from planet_jax.examples import Tokens, make_sources, prompt

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers
 
-from input_pipeline.records import Record
+from input_pipeline.rows import Record
 from input_pipeline.stop_words import STOP_WORDS
 from planet_jax.sentences import SPACE
 

@@ -14,7 +14,7 @@ from ml_collections import ConfigDict
 
 from benchmarks import synthetic
 from input_pipeline.packing import round_up
-from input_pipeline.records import Record, read_records
+from input_pipeline.rows import Record
 from nlg_jax.backbones import Bart, BartConfig
 from nlg_jax.backbones.layers import VOCABULARY_MULTIPLE, compute_dtype
 from nlg_jax.training.step import parameters
@@ -43,6 +43,8 @@ class Workload:
             records = synthetic.make_records(words, SYNTHETIC_RECORDS)
             backbone = Backbone(TINY, shape, synthetic.make_tokenizer(words))
         else:
+            from input_pipeline.records import read_records  # a bare machine lacks its libraries
+
             records = read_records(data / "train.jsonl", ("statement", "target"), ("keyphrases",))
             name = TINY if tiny else default_config().model.pretrained
             backbone = Backbone.fetch(name, (record["target"] for record in records))

@@ -11,6 +11,7 @@ from planet_jax.config import default_config
 def get_config() -> ConfigDict:
     config = default_config()
     config.sample = "opinion"
+    config.data.max_words = 200  # the paper's pieces average 198
     config.loss.bow_weight = 0.3
     config.decode.max_tokens = 200
     return config

@@ -20,15 +20,20 @@ def load_config(argument: str, overrides: Mapping[str, str]) -> ConfigDict:
     """Later wins: the file, the bundled sample's brief schedule, the variants in order, the overrides."""
     name, _, variant_names = argument.rpartition(":") if ":" in Path(argument).name else (argument, "", "")
     config = _read(name)
-    is_planet = config.paper == "planet"
+    is_planet = config.get("paper", "planet") == "planet"
+    if is_planet and (missing := settings.flatten(planet.default_config()).keys() - settings.flatten(config)):
+        raise UsageError(f"{name} lacks {min(missing)}; start from planet_jax.config.default_config()")
     variants = planet.VARIANTS if is_planet else {}
     if is_planet and not overrides.get("data.path", config.data.path):
         defaults = planet.default_config()
         untouched = (key for key in planet.SAMPLE_SETTINGS if config[key] == defaults[key])
         brief = {key: planet.SAMPLE_SETTINGS[key] for key in untouched}
         settings.update(config, brief)
-        variants = {name: values | _only(brief, "train.epochs") for name, values in variants.items()}
+        # An ablation's 15 epochs are the paper's schedule, which the sample does not follow.
+        variants = {key: values | {"train.epochs": config.train.epochs} for key, values in variants.items()}
     chosen = [variant.strip() for variant in variant_names.split(",") if variant.strip()]
+    if len(systems := [variant for variant in chosen if variant in planet.ABLATIONS]) > 1:
+        raise UsageError(f"a run is one system, not {' and '.join(systems)}; change more with --config.KEY")
     for variant in chosen:
         if variant not in variants:
             raise UsageError(f"{name} has no variant {variant}; it has {', '.join(variants) or 'none'}")
@@ -40,10 +45,6 @@ def load_config(argument: str, overrides: Mapping[str, str]) -> ConfigDict:
     settings.update(config, overrides)
     settings.check(config, planet.RULES if is_planet else {})
     return config
-
-
-def _only(values: Mapping[str, float], key: str) -> dict[str, float]:
-    return {key: values[key]} if key in values else {}
 
 
 def _read(name: str) -> ConfigDict:

@@ -19,7 +19,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace, overrides: Mapping[str, str]) -> None:
     if overrides:
         raise UsageError(f"evaluate has no settings, but got {', '.join(overrides)}")
-    output = outputs.checked(arguments.output, arguments.input)
+    output = arguments.output and outputs.checked(arguments.output, arguments.input)
     rows = read_records(arguments.input, required=["prediction", "target"], optional=["keyphrases"])
 
     from nlg_jax.evaluation.text_metrics import warn_if_no_wordnet

@@ -11,7 +11,7 @@ from typing import Any
 
 from input_pipeline.records import read_records
 from nlg_cli import outputs, runtime
-from nlg_jax import files, run_folder
+from nlg_jax import files, run_folder, settings
 from nlg_jax.errors import UsageError
 
 
@@ -34,8 +34,13 @@ def run(arguments: argparse.Namespace, overrides: Mapping[str, str]) -> None:
             "--keyphrase goes with --statement; with --input, each record has its own keyphrases"
         )
     folder = arguments.workdir.expanduser()
-    run_folder.read_config(folder)
-    output = outputs.checked(arguments.output, arguments.input)
+    config = run_folder.read_config(folder)
+    settings.update(config, {"decode.repeats": 1, **overrides})
+    paths = [
+        arguments.output
+        and outputs.checked(run_folder.decode_path(arguments.output, decode), arguments.input)
+        for decode in range(config.decode.repeats)
+    ]
     records: list[dict[str, Any]] = [{"statement": arguments.statement, "keyphrases": arguments.keyphrase}]
     if arguments.input:
         records = read_records(
@@ -46,10 +51,10 @@ def run(arguments: argparse.Namespace, overrides: Mapping[str, str]) -> None:
 
     runtime.set_up_jax()
     writer = task.load(folder, overrides)
-    for decode in range(int(overrides.get("decode.repeats", 1))):
+    for decode, path in enumerate(paths):
         rows = writer.predict(records, decode)
-        if output:
-            files.write_json_lines(run_folder.decode_path(output, decode), rows)
+        if path:
+            files.write_json_lines(path, rows)
         else:
             for row in rows:
                 print(json.dumps(row, ensure_ascii=False) if arguments.input else row["prediction"])

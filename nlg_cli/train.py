@@ -57,9 +57,10 @@ def run(arguments: argparse.Namespace, overrides: Mapping[str, str]) -> None:
         log.info("This run is finished: see %s", folder / run_folder.REPORT)
         return
     warn_if_no_wordnet()
-    task.train(config, data.splits, folder)
-    decodes = _predict(config, list(data.splits[config.decode.split]), folder)
-    _report(config, decodes, notes, data.card, folder)
+    with run_folder.locked(folder):
+        task.train(config, data.splits, folder)
+        decodes = _predict(config, list(data.splits[config.decode.split]), folder)
+        _report(config, decodes, notes, data.card, folder)
 
 
 def _predict(config: ConfigDict, records: Sequence[Mapping[str, Any]], folder: Path) -> list[list[Any]]:

@@ -1,7 +1,9 @@
 """A run's folder: the names of its files, and the stored config that guards it from being overwritten."""
 
+import contextlib
 import json
 import re
+from collections.abc import Iterator
 from pathlib import Path
 
 from ml_collections import ConfigDict
@@ -19,7 +21,7 @@ REPORT = "report.html"
 OUTPUTS = (METRICS, CHECKPOINTS, PREDICTIONS, RESULTS, REPORT)
 CACHE = "cache"  # can be made again from the data
 
-# These change no result. The data may move, since its fingerprint is compared.
+# A run may go on elsewhere, and its data may move, since the fingerprint is compared.
 MAY_CHANGE = ("mesh.", "train.log_every", "train.checkpoint_every", "decode.batch_size", "data.path")
 
 
@@ -29,9 +31,13 @@ def decode_path(first: Path, decode: int) -> Path:
 
 
 def owns(path: Path) -> bool:
-    """Whether `path` is a file that a run wrote."""
+    """Whether `path` is a file that a run writes."""
     name = re.sub(r"\.\d+\.", ".", path.name)
-    return name in (CONFIG, *OUTPUTS) and (path.parent / CONFIG).exists()
+    return (
+        name in (CONFIG, *OUTPUTS)
+        and (path.parent / CONFIG).exists()
+        and (path.parent / CHECKPOINTS).exists()
+    )
 
 
 def read_config(folder: Path) -> ConfigDict:
@@ -64,6 +70,19 @@ def check_compatible(folder: Path, config: ConfigDict) -> None:
         raise UsageError(
             f"{folder} holds a different run: {'; '.join(differences)}. Choose another --workdir"
         )
+
+
+@contextlib.contextmanager
+def locked(folder: Path) -> Iterator[None]:
+    """Keeps a second process from working on the same run."""
+    import filelock
+
+    try:
+        held = filelock.FileLock(folder / ".lock").acquire(blocking=False)
+    except filelock.Timeout:
+        raise UsageError(f"another process is working on {folder}") from None
+    with held:
+        yield
 
 
 def claim(folder: Path, config: ConfigDict, data_fingerprint: str) -> None:

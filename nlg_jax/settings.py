@@ -56,7 +56,7 @@ def training_settings(epochs: float, batch_size: int, learning_rate: float) -> d
         "warmup_steps": config_dict.placeholder(int),  # unset: 500, or a tenth of a shorter run
         "weight_decay": 0.01,
         "log_every": 10,
-        "checkpoint_every": 1000,
+        "checkpoint_every": config_dict.placeholder(int),  # unset: each epoch, or 1000 if that is sooner
         "start_from": "",
     }
     return {"train": train, "mesh": {"data": -1}}

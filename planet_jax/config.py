@@ -83,6 +83,7 @@ SAMPLE_SETTINGS = {
     "train.epochs": 4.0,
     "train.learning_rate": 1e-4,
     "train.log_every": 2,
+    "train.checkpoint_every": 21,
     "decode.repeats": 1,
 }
 

@@ -51,8 +51,8 @@ class SentenceLogits(NamedTuple):
         return cls(*(jnp.asarray(np.pad(table, padding)) for table in (next_state, allowed, means_sn)))
 
     def apply(self, logits: Array, state: Array, sn: int) -> Array:
-        # [SN] inherits the best logit that it displaces, so that forcing it never favours a stray token.
-        sn_logit = jnp.max(logits, axis=1, keepdims=True, where=self.means_sn[state], initial=-jnp.inf)
+        # [SN] inherits the probability that it displaces, so that forcing it never favours a stray token.
+        sn_logit = jax.nn.logsumexp(logits, axis=1, keepdims=True, where=self.means_sn[state])
         return jnp.where(
             jnp.arange(logits.shape[1]) == sn, sn_logit, jnp.where(self.allowed[state], logits, -jnp.inf)
         )

@@ -26,7 +26,7 @@ Records = Sequence[Mapping[str, Any]]
 def set_up(config: ConfigDict, splits: Mapping[str, Records], folder: Path) -> None:
     """Starts a new run's folder, or stops if the config cannot work with its BART."""
     if config.train.start_from:
-        earlier = Path(config.train.start_from)
+        earlier = Path(config.train.start_from).expanduser()
         backbone = Backbone.stored(earlier, run_folder.read_config(earlier).model.pretrained)
         if backbone.name != config.model.pretrained:
             raise UsageError(f"train.start_from={earlier} needs model.pretrained={backbone.name}")

@@ -25,12 +25,16 @@ from nlg_jax.training.trainable import Plan, Trainable
 
 log = logging.getLogger(__name__)
 
+MAX_STEPS_BETWEEN_CHECKPOINTS = 1000
+
 
 def train(trainable: Trainable, config: ConfigDict, folder: Path) -> None:
     """Trains under `config.seed`, `config.train` and `config.mesh`. Does nothing if `folder` is finished."""
     settings = config.train
     mesh = make_mesh(config.mesh.data, settings.batch_size)
     total = settings.max_steps or math.ceil(settings.epochs * trainable.train_size / settings.batch_size)
+    epoch = math.ceil(trainable.train_size / settings.batch_size)
+    checkpoint_every = settings.checkpoint_every or min(epoch, MAX_STEPS_BETWEEN_CHECKPOINTS)
     plan = Plan(total, settings.batch_size, mesh.size)
     with checkpoints.open_checkpoints(folder) as manager:
         start = manager.latest_step() or 0
@@ -53,7 +57,9 @@ def train(trainable: Trainable, config: ConfigDict, folder: Path) -> None:
             state = TrainState(**checkpoints.restore(manager, start, replicated(mesh), **like))
         else:
             if settings.start_from:
-                params = checkpoints.best_parameters(Path(settings.start_from), params, replicated(mesh))
+                params = checkpoints.best_parameters(
+                    Path(settings.start_from).expanduser(), params, replicated(mesh)
+                )
             state = steps.start(params)
         del params
 
@@ -68,7 +74,7 @@ def train(trainable: Trainable, config: ConfigDict, folder: Path) -> None:
                 window.append(metrics)
                 jax.block_until_ready(window[-2:-1])  # a step late, so that the device never waits
                 progress.update()
-                saving = step % settings.checkpoint_every == 0 or step == total
+                saving = step % checkpoint_every == 0 or step == total
                 if not saving and step % settings.log_every:
                     continue
                 row = _mean(window)
@@ -80,7 +86,8 @@ def train(trainable: Trainable, config: ConfigDict, folder: Path) -> None:
                     log.info("Step %d: validation loss %.4f", step, row["validation_loss"])
                 if not all(map(math.isfinite, row.values())):
                     raise UsageError(
-                        f"the loss is not finite at step {step}; try a lower train.learning_rate"
+                        f"the loss is not finite at step {step}; try a lower train.learning_rate "
+                        "in another --workdir"
                     )
                 metrics_log.write(step, row)
                 if saving:

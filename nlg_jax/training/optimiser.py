@@ -1,9 +1,12 @@
 """AdamW with clipping, a linear warm-up and a linear decay."""
 
+import logging
 from collections.abc import Callable
 
 import jax
 import optax
+
+log = logging.getLogger(__name__)
 
 DEFAULT_WARMUP_STEPS = 500
 MAX_GRADIENT_NORM = 1.0
@@ -12,6 +15,8 @@ MAX_GRADIENT_NORM = 1.0
 def make_schedule(peak: float, warmup_steps: int | None, steps: int) -> optax.Schedule:
     """Counts from 0. Neither the first step nor the last has a rate of zero."""
     warmup = min(DEFAULT_WARMUP_STEPS, steps // 10) if warmup_steps is None else warmup_steps
+    if warmup >= steps:
+        log.warning("train.warmup_steps=%d outlasts the run, so the learning rate never peaks", warmup)
     rise = optax.linear_schedule(peak / (warmup + 1), peak, warmup)
     return optax.join_schedules([rise, optax.linear_schedule(peak, 0.0, steps - warmup)], [warmup])
 

@@ -8,7 +8,7 @@ import pytest
 
 from benchmarks.__main__ import main
 
-ABSENT = ("tensorflow_datasets", "grain", "nltk", "spacy")
+ABSENT = ("tensorflow_datasets", "grain", "nltk", "spacy", "backports", "pyarrow")
 # A None in sys.modules makes the import fail, as on a machine that lacks the package.
 WITHOUT_THEM = f"""
 import runpy, sys

@@ -1,6 +1,7 @@
 """The commands, as a user calls them, round one tiny run."""
 
 import json
+import os
 import shutil
 import subprocess
 import sys
@@ -10,7 +11,7 @@ import pytest
 
 import planet_jax
 from nlg_cli.main import run_command
-from nlg_jax import files
+from nlg_jax import files, run_folder
 from tests import made_up
 
 SETTINGS = ["--config.train.max_steps=4", "--config.decode.max_tokens=12", "--config.decode.repeats", "2"]
@@ -110,6 +111,30 @@ def test_a_finished_run_is_left_alone(run, data, capsys):
     command = ["generate", f"--workdir={run}", "--statement=Cats", f"--output={run}/predictions.jsonl"]
     assert "a run's own files" in failure(capsys, run_command, command)
     assert contents(run) == before
+
+
+def test_an_output_follows_links_and_never_replaces_the_input_or_a_pipe(run, tmp_path, capsys):
+    source = shutil.copy(run / "predictions.jsonl", tmp_path / "x.2.jsonl")
+    (tmp_path / "link").symlink_to(tmp_path / "scores.json")
+    run_command(["evaluate", f"--input={source}", f"--output={tmp_path}/link"])
+    assert "bleu2" in files.read_json(tmp_path / "scores.json")
+    os.mkfifo(tmp_path / "pipe")
+    assert "a pipe" in failure(
+        capsys, run_command, ["evaluate", f"--input={source}", f"--output={tmp_path}/pipe"]
+    )
+    command = ["generate", f"--workdir={run}", f"--input={source}", f"--output={tmp_path}/x.jsonl"]
+    assert "also the input" in failure(capsys, run_command, [*command, "--config.decode.repeats=2"])
+
+
+def test_an_unfinished_run_is_finished_by_one_process_at_a_time(run, data, tmp_path, capsys):
+    copy = shutil.copytree(
+        run, tmp_path / "run", ignore=shutil.ignore_patterns("predictions.2.*", "report.*")
+    )
+    with run_folder.locked(copy):
+        assert "another process" in failure(capsys, train, data, copy)
+    train(data, copy)
+    assert (copy / "predictions.2.jsonl").read_text() == (run / "predictions.2.jsonl").read_text()
+    assert (copy / "report.html").exists()
 
 
 def test_changed_data_is_noticed_and_moved_data_is_not(run, tmp_path, capsys):

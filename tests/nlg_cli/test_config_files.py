@@ -34,12 +34,16 @@ def test_a_users_own_file_keeps_its_settings(tmp_path):
         "def get_config():\n    config = default_config()\n    config.train.epochs = 7\n    return config\n"
     )
     assert load_config(f"{path}:no_mask", {}).train.epochs == 7
+    path.write_text("from ml_collections import ConfigDict\ndef get_config():\n    return ConfigDict()\n")
+    with pytest.raises(UsageError, match="lacks data"):
+        load_config(str(path), {})
 
 
 @pytest.mark.parametrize(
     ("name", "overrides", "cause"),
     [
         ("opinon", {}, "no config file opinon; the bundled configs are argument"),
+        ("opinion:no_cl,planet", {}, "one system, not no_cl and planet"),
         ("opinion:tinny", {}, "no variant tinny"),
         ("opinion", {"train.epoch": "1"}, "did you mean train.epochs"),
         ("opinion", {"train.batch_size": "many"}, "train.batch_size takes a value of type int"),

@@ -67,7 +67,7 @@ def test_splitting_loses_nothing_and_decoding_allows_what_training_saw(bart_voca
 )
 def test_a_new_word_after_a_sentence_end_becomes_sn(text, expected, bart_vocabulary, rule):
     (tokens, [the]), sn = bart_vocabulary.encode([text, "The"]), bart_vocabulary.sn
-    logits = np.zeros((1, bart_vocabulary.size), "float32")
+    logits = np.full((1, bart_vocabulary.size), -50, "float32")
     logits[0, the] = 5
     ruled = rule.apply(logits, np.array([state_after(tokens, rule)]), sn)[0]
     assert (ruled.argmax(), ruled.max()) == (sn if expected == "[SN]" else the, 5)

@@ -59,6 +59,10 @@ def test_a_batch_depends_on_the_seed_and_the_step_alone(make_trainable):
     assert not np.array_equal(whole[0].source, other_seed.source)
 
 
+def test_random_negatives_give_few_shapes(make_trainable):
+    assert len({batch.sizes for batch in make_trainable().train_batches(Plan(1000, 8, 1), 0)}) <= 5
+
+
 def test_the_step_is_traced_a_few_times_in_a_long_run(make_trainable, random_planet):
     trainable = make_trainable("fullseq2seq")
     model = nnx.clone(random_planet)

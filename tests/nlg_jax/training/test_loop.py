@@ -1,9 +1,12 @@
 """The train loop, on a line fitted to points."""
 
+import shutil
+
 import chex
 import jax
 import jax.numpy as jnp
 import numpy as np
+import orbax.checkpoint as ocp
 import pytest
 from flax import nnx
 from ml_collections import ConfigDict
@@ -76,6 +79,8 @@ def test_a_resumed_run_equals_an_unbroken_one(tmp_path):
         train(Line(fail_at=13), make_config(), tmp_path / "broken")
     with (tmp_path / "broken/metrics.jsonl").open("a") as file:
         file.write('{"step": 1')
+    half_written = tmp_path / "broken/checkpoints/15.orbax-checkpoint-tmp"
+    shutil.copytree(tmp_path / "broken/checkpoints/10", half_written, ignore=shutil.ignore_patterns("params"))
     train(Line(), make_config(), tmp_path / "broken")
     assert logged(tmp_path / "broken") == logged(tmp_path / "whole")
     assert slope(tmp_path / "broken") == slope(tmp_path / "whole") == pytest.approx(2, abs=0.3)
@@ -94,6 +99,28 @@ def test_the_best_checkpoint_is_kept_beside_the_latest_and_can_start_a_run(tmp_p
     assert slope(folder) == pytest.approx(0.5, abs=0.2)
     train(Line(), make_config({"train.start_from": "run", "train.learning_rate": 0.0}), tmp_path / "next")
     assert slope(tmp_path / "next") == slope(folder)
+
+
+def test_a_run_goes_on_with_another_number_of_devices(tmp_path):
+    with pytest.raises(KeyboardInterrupt):
+        train(Line(fail_at=13), make_config({"mesh.data": 8}), tmp_path)
+    train(Line(), make_config({"mesh.data": 2}), tmp_path)
+    assert [row["step"] for row in logged(tmp_path)] == sorted({*range(4, 31, 4), *range(5, 31, 5)})
+    assert slope(tmp_path) == pytest.approx(2, abs=0.3)
+
+
+def test_by_default_each_epoch_is_validated(tmp_path):
+    train(Line(), make_config({"train.checkpoint_every": None, "train.max_steps": 7}), tmp_path)
+    assert [row["step"] for row in logged(tmp_path) if "validation_loss" in row] == [3, 6, 7]
+
+
+def test_a_save_that_fails_in_the_background_fails_the_run(tmp_path, monkeypatch):
+    def full_disk(*_):
+        raise OSError("No space left")
+
+    monkeypatch.setattr(ocp.StandardCheckpointHandler, "finalize", full_disk)
+    with pytest.raises(OSError, match="No space left"):
+        train(Line(), make_config({"train.max_steps": 2}), tmp_path)
 
 
 def test_a_loss_that_is_not_finite_is_never_saved(tmp_path):
