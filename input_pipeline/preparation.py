@@ -1,6 +1,7 @@
 """The steps that every format shares, from rows to finished splits."""
 
 import contextlib
+import logging
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
@@ -17,6 +18,8 @@ from input_pipeline.scratch import scratch_database
 from input_pipeline.settings import PLANNED_TEXT, RECORD_FIELDS, SPLITS, Settings
 from input_pipeline.spool import Spool
 
+logger = logging.getLogger(__name__)
+
 
 @dataclass(frozen=True)
 class Prepared:
@@ -24,6 +27,7 @@ class Prepared:
     fields: Sequence[str]
     card: Card
     has_given_splits: bool
+    held_out_share: float
 
     def records(self, split: str) -> Iterator[Record]:
         """The kind's fields come first, then the record's own."""
@@ -37,8 +41,15 @@ class Prepared:
     def why_empty(self) -> str:
         empty = " and ".join(self.empty_splits())
         if self.has_given_splits:
-            return f"no records for {empty}: the data has its own splits, and lacks that one"
-        return f"no records for {empty}: there are too few threads, documents or calls to fill three splits"
+            cause = (
+                "the data has its own splits, and that one is missing or lost all its rows. Move some rows "
+                f"into a file or a split called {empty}, or give one file with no splits to have it divided"
+            )
+        elif not self.held_out_share:
+            cause = "data.held_out_share is 0"
+        else:
+            cause = "there are too few threads, documents or calls to fill three splits"
+        return f"no records for {empty}: {cause}"
 
 
 @contextlib.contextmanager
@@ -54,13 +65,15 @@ def prepare(files: Sequence[File], settings: Settings) -> Iterator[Prepared]:
         has_given_splits = given.are_usable()
         tally.dropped["duplicates"] += spool.drop_duplicates(keep_ready=has_given_splits)
         if not has_given_splits:
+            logger.info("%s does not name two or more splits, so it is divided anew", settings.path)
             spool.deal_splits(settings.held_out_share)
         if settings.kind == PLANNED_TEXT:
             add_keyphrases(spool, tally)
         elif settings.balance:
             tally.dropped["pairs left out to balance the markers"] += spool.balance_markers()
+        card = make_card(spool, settings, tally)
         prepared = Prepared(
-            spool, RECORD_FIELDS[settings.kind], make_card(spool, settings, tally), has_given_splits
+            spool, RECORD_FIELDS[settings.kind], card, has_given_splits, settings.held_out_share
         )
         if len(prepared.empty_splits()) == len(SPLITS):
             causes = "; ".join(f"{count:,} {reason}" for reason, count in (+tally.dropped).most_common())

@@ -26,6 +26,8 @@ def list_folder(folder: Path, name: str) -> list[File]:
     """Names count as splits only if they name two or more, so that "The Night Train.txt" stays a book."""
     found = _tfds_splits(folder, name) if _is_tfds(folder) else _files_under(folder, name)
     files = [file for file in found if file.suffix in _DATA_SUFFIXES and not _NOT_DATA.match(file.plain_name)]
+    if files and not _is_tfds(folder):
+        files = _with_splits(files)
     if len({file.split for file in files} - {""}) > 1:
         files = [file for file in files if file.split]
         _refuse_rival_files(files)
@@ -51,8 +53,13 @@ def _tfds_splits(folder: Path, name: str) -> list[File]:
 
 
 def _files_under(folder: Path, name: str) -> list[File]:
-    relatives = [path.relative_to(folder) for path in _walk(folder)]
-    return [File(folder / path, f"{name.rstrip('/')}/{path}", _split_named(path)) for path in relatives]
+    return [File(path, f"{name.rstrip('/')}/{path.relative_to(folder)}") for path in _walk(folder)]
+
+
+def _with_splits(files: list[File]) -> list[File]:
+    """A folder that holds all the data, such as an archive's training_data/, names no split."""
+    shared = os.path.commonpath([file.path.parent for file in files])
+    return [dataclasses.replace(file, split=_split_named(file.path.relative_to(shared))) for file in files]
 
 
 def _walk(folder: Path) -> Iterator[Path]:
@@ -77,7 +84,8 @@ def _is_tfds(folder: Path) -> bool:
 def _split_named(relative: Path) -> str:
     """A folder's name goes before a file's: test/night_train.txt is for testing."""
     for part in relative.parts:
-        named = {SPLIT_NAMES[word] for word in re.findall("[a-z]+", part.lower()) if word in SPLIT_NAMES}
+        words = (word.removesuffix("set").removesuffix("data") for word in re.findall("[a-z]+", part.lower()))
+        named = {SPLIT_NAMES[word] for word in words if word in SPLIT_NAMES}
         if len(named) == 1:
             return named.pop()
     return ""

@@ -8,7 +8,7 @@ from input_pipeline.errors import DataError
 from input_pipeline.readers.cells import check_filled, named_fields
 from input_pipeline.readers.columns import Columns
 from input_pipeline.readers.markdown import strip_markdown
-from input_pipeline.readers.spelling import restore_spelling
+from input_pipeline.readers.spelling import mend_clause, restore_spelling
 from input_pipeline.readers.tables import Table
 from input_pipeline.rows import Record, Row, Tally
 from input_pipeline.settings import DIALOGUE_PAIRS, DISCOURSE_PAIRS, PLANNED_TEXT, SPLIT_NAMES
@@ -43,6 +43,7 @@ def _pair(record: Record, place: str, tally: Tally) -> Record:
     restored = {field: restore_spelling(record[field]) for field in ("head", "tail")}
     if restored["head"] != record["head"] or restored["tail"] != record["tail"]:
         tally.changed["tokenised pairs given ordinary spelling"] += 1
+        restored = {field: mend_clause(clause) for field, clause in restored.items()}
     return record | restored | {"marker": record["marker"].lower()}
 
 

@@ -10,7 +10,7 @@ _RULES = [
     (re.compile(pattern, re.IGNORECASE), replacement)
     for pattern, replacement in (
         (r" @([-,.])@ ", r"\1"),  # WikiText
-        (r"_ num _", "_num_"),  # Yelp-dm's stand-in for a number
+        (r"_ num\b(?: _)?", "_num_"),  # Yelp-dm's stand-in for a number, at times cut short
         (r" ?n ?(['’]) ?t\b", r"n\1t"),
         (r"(?<=\w) (['’]) ?(s|m|d|re|ve|ll|am|clock)\b", r"\1\2"),
         (r"`` ?| ?''", '"'),
@@ -29,6 +29,12 @@ def restore_spelling(text: str) -> str:
     signs = len(_TOKENISED.findall(text))
     is_tokenised = signs > 0 and signs >= len(_PUNCTUATED.findall(text))
     return capitalise_i(detokenise(text)) if is_tokenised else text
+
+
+def mend_clause(clause: str) -> str:
+    """Yelp-dm keeps the commas round a cut-out "If …" or "When …", and they give the marker away."""
+    text = re.sub(",{2,}", ",", clause).lstrip(", ") or clause
+    return text[0].upper() + text[1:]
 
 
 def capitalise_i(text: str) -> str:

@@ -72,8 +72,10 @@ def test_an_empty_or_missing_split_is_refused(given, load, tmp_path):
     with pytest.raises(DataError, match=r"validation\.jsonl: the file has no rows"):
         load()
     (tmp_path / "data/validation.jsonl").unlink()
-    with pytest.raises(DataError, match="no records for validation"):
+    with pytest.raises(DataError, match=r"no records for validation: .* Move some rows .* called validation"):
         load()
+    with pytest.raises(DataError, match=r"validation and test: data\.held_out_share is 0"):
+        load(tmp_path / "data/train.jsonl", held_out_share=0)
 
 
 @pytest.mark.parametrize(

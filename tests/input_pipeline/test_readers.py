@@ -85,6 +85,27 @@ def test_yelp_dm_keeps_its_splits_and_gets_ordinary_spelling(write, prepared):
 
 
 @pytest.mark.parametrize(
+    ("given", "head"),
+    [
+        (", ask for the corner table .", "Ask for the corner table."),
+        ("Sadly , , the soup was cold .", "Sadly, the soup was cold."),
+        ("We booked for _ num .", "We booked for _num_."),
+        (",", ","),
+    ],
+)
+def test_a_tokenised_head_does_not_show_where_it_was_cut(write, read, given, head):
+    rows, _ = read(
+        write("a.jsonl", [{"s1": given, "label": "if", "s2": "We came late ."}]), "discourse_pairs"
+    )
+    assert fields(rows) == [{"head": head, "marker": "if", "tail": "We came late."}]
+
+
+def test_a_pair_in_ordinary_spelling_stays_as_given(write, read):
+    pair = {"head": "iPads were on sale", "marker": "but", "tail": "we left."}
+    assert fields(read(write("a.jsonl", [pair]), "discourse_pairs")[0]) == [pair]
+
+
+@pytest.mark.parametrize(
     "text", ['He said "no" , then left. Odd, that.', "The dogs' bowls cost $ 5, I think.", "Use .NET or 'C'."]
 )
 def test_ordinary_text_keeps_its_spelling(text):

@@ -37,6 +37,15 @@ def test_names_of_files_and_folders_give_the_splits(write, prepared, ready, tmp_
     assert ids(prepared(tmp_path)[0]) == GIVEN
 
 
+@pytest.mark.parametrize("pattern", ["training_data/{}.jsonl", "{}set.jsonl", "{}Data.jsonl"])
+def test_splits_are_found_in_a_wrapping_folder_and_in_joined_names(write, prepared, ready, tmp_path, pattern):
+    for name, numbers in (("train", (1,)), ("dev", (2,)), ("test", (3, 4, 5))):
+        write(pattern.format(name), ready(*numbers))
+    write("README.txt", "About this data.")
+    splits, _ = prepared(tmp_path)
+    assert splits == {"train": ready(1), "validation": ready(2), "test": ready(3, 4, 5)}
+
+
 def test_a_split_column_gives_the_splits(write, prepared, ready):
     rows = [
         row | {"Split": name}
