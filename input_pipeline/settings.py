@@ -10,7 +10,7 @@ PLANNED_TEXT, DISCOURSE_PAIRS, DIALOGUE_PAIRS = "planned_text", "discourse_pairs
 SPLITS = ("train", "validation", "test")
 SPLIT_NAMES = {
     **dict.fromkeys(("train", "training"), "train"),
-    **dict.fromkeys(("validation", "valid", "val", "dev", "development"), "validation"),
+    **dict.fromkeys(("validation", "valid", "val", "dev", "development", "eval", "evaluation"), "validation"),
     **dict.fromkeys(("test", "testing"), "test"),
 }
 RECORD_FIELDS = {

@@ -38,8 +38,11 @@ def test_names_of_files_and_folders_give_the_splits(write, prepared, ready, tmp_
 
 
 @pytest.mark.parametrize("pattern", ["training_data/{}.jsonl", "{}set.jsonl", "{}Data.jsonl"])
-def test_splits_are_found_in_a_wrapping_folder_and_in_joined_names(write, prepared, ready, tmp_path, pattern):
-    for name, numbers in (("train", (1,)), ("dev", (2,)), ("test", (3, 4, 5))):
+@pytest.mark.parametrize("validation", ["dev", "eval"])
+def test_splits_are_found_in_a_wrapping_folder_and_in_joined_names(
+    write, prepared, ready, tmp_path, pattern, validation
+):
+    for name, numbers in (("train", (1,)), (validation, (2,)), ("test", (3, 4, 5))):
         write(pattern.format(name), ready(*numbers))
     write("README.txt", "About this data.")
     splits, _ = prepared(tmp_path)
