@@ -22,13 +22,20 @@ class Result(NamedTuple):
     notes: tuple[str, ...] = ()
 
 
-def race(contestants: Mapping[str, Contestant], repeats: int, work: str) -> dict[str, list[float]]:
-    """The contestants must be warm."""
+def race(
+    contestants: Mapping[str, Contestant], repeats: int, work: str, rehearse: bool = False
+) -> dict[str, list[float]]:
+    """The contestants must be warm. With `rehearse`, each does its turn once untimed, then timed.
+
+    A train step that follows a pause gets its gigabytes of memory cold, which a running loop never does.
+    """
     names = list(contestants)
     rates: dict[str, list[float]] = {name: [] for name in names}
     for repeat in tqdm(range(repeats), desc=work, unit="repeat"):
         first = repeat % len(names)  # nobody always follows the same neighbour
         for name in names[first:] + names[:first]:
+            if rehearse:
+                contestants[name](repeat)
             rates[name].append(rate(contestants[name], repeat))
     return rates
 

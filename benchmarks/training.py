@@ -53,11 +53,8 @@ def time_training(
     clock = CompileClock()
     contestants = {JAX: _jax_contestant(workload, config, rounds, collate, clock)}
     contestants |= _torch_contestants(workload, config, rounds, peers)
-    if peers[0].device != "cpu":  # a GPU loads kernels at their first use, and its steps are cheap
-        for contestant, repeat in itertools.product(contestants.values(), range(repeats)):
-            contestant(repeat)
     work = f"Train `{system}`, batch {batch_size}"
-    return Result(work, "examples/s", race(contestants, repeats, work), clock.seconds)
+    return Result(work, "examples/s", race(contestants, repeats, work, rehearse=True), clock.seconds)
 
 
 def _draw_steps(workload: Workload, config: ConfigDict) -> list[Step]:
@@ -86,7 +83,7 @@ def _jax_contestant(
     batches = (collate(into_shards(step, 1)) for step in itertools.chain(*rounds))
     with clock.running():
         state = steps.start(parameters(model))
-        # Compiled ahead of time, because on CPU a warm-up step for each shape would double the run.
+        # Compiled ahead of time, so that the clock sees every shape.
         compiled = {
             sizes: steps.train.lower(state, batch, np.int32(0)).compile()
             for sizes, batch in {batch.sizes: batch for batch in batches}.items()
@@ -115,7 +112,6 @@ def _torch_contestants(
     roles = torch_batches.TokenRoles(vocabulary.pad, vocabulary.bos, vocabulary.sn, content)
     model = torch_planet.TorchPlanet(workload.torch_config(config), config.loss).to(device).train()
     optimiser = torch_planet.make_optimiser(model, config.train)
-    timed = list(itertools.chain(*rounds))
 
     def contestant(peer: Peer) -> Contestant:
         forward = torch.compile(model, dynamic=True) if peer.compiled else model
@@ -130,18 +126,12 @@ def _torch_contestants(
             _check_finite(loss.item())
             return sum(map(len, steps))
 
-        # The largest step grows the heap to its lasting size. The compiler must see every shape.
-        train_on(timed if peer.compiled else [max(timed, key=_tokens)])
         return lambda repeat: train_on(rounds[repeat])
 
     torch.compiler.reset()  # or earlier rows would use up its limit on recompilations
     # Two lengths that happen to be equal in the first batch would otherwise cost a second compilation.
     torch.fx.experimental._config.use_duck_shape = False
     return {peer.name: contestant(peer) for peer in peers}
-
-
-def _tokens(step: Step) -> int:
-    return sum(len(text) for rows in step for text in rows.texts)
 
 
 def _check_finite(loss: float) -> None:

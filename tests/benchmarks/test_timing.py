@@ -16,3 +16,9 @@ def test_ratios_pair_the_rates_of_one_repeat():
     rates = {JAX: [2.0, 9.0, 4.0], "peer": [1.0, 3.0, 8.0]}
     table = markdown([Result("Train", "examples/s", rates, compile_seconds=12.3)], facts=[])
     assert "| Train | examples/s | 4 | 3 | 2.00× (0.50–3.00) | 12 s |" in table
+
+
+def test_a_rehearsed_turn_runs_twice_and_counts_once():
+    calls = []
+    rates = race({"a": lambda repeat: calls.append(repeat) or 1}, repeats=2, work="test", rehearse=True)
+    assert (calls, len(rates["a"])) == ([0, 0, 1, 1], 2)
