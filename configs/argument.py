@@ -1,6 +1,9 @@
 """PLANET writes a counter-argument to a statement (the paper's ArgGen).
 
 python main.py --config=configs/argument.py --workdir=runs/argument [--config.data.path=PATH]
+
+With the `short` variant on 4,379 r/ChangeMyView replies, expect about 17 seconds a step on two cores, and
+the scores in docs/results.md.
 """
 
 from ml_collections import ConfigDict
