@@ -27,7 +27,7 @@ def list_folder(folder: Path, name: str) -> list[File]:
     found = _tfds_splits(folder, name) if _is_tfds(folder) else _files_under(folder, name)
     files = [file for file in found if file.suffix in _DATA_SUFFIXES and not _NOT_DATA.match(file.plain_name)]
     if files and not _is_tfds(folder):
-        files = _with_splits(files)
+        files = _with_splits(files, folder)
     if len({file.split for file in files} - {""}) > 1:
         files = [file for file in files if file.split]
         _refuse_rival_files(files)
@@ -56,10 +56,12 @@ def _files_under(folder: Path, name: str) -> list[File]:
     return [File(path, f"{name.rstrip('/')}/{path.relative_to(folder)}") for path in _walk(folder)]
 
 
-def _with_splits(files: list[File]) -> list[File]:
-    """A folder that holds all the data, such as an archive's training_data/, names no split."""
-    shared = os.path.commonpath([file.path.parent for file in files])
-    return [dataclasses.replace(file, split=_split_named(file.path.relative_to(shared))) for file in files]
+def _with_splits(files: list[File], folder: Path) -> list[File]:
+    """A folder that holds all the splits, such as an archive's training_data/, names no split."""
+    named = [file.path for file in files if _split_named(file.path.relative_to(folder))]
+    shared = os.path.commonpath([path.parent for path in named] or [folder])
+    splits = {path: _split_named(path.relative_to(shared)) for path in named}
+    return [dataclasses.replace(file, split=splits.get(file.path, "")) for file in files]
 
 
 def _walk(folder: Path) -> Iterator[Path]:

@@ -45,6 +45,7 @@ def test_splits_are_found_in_a_wrapping_folder_and_in_joined_names(
     for name, numbers in (("train", (1,)), (validation, (2,)), ("test", (3, 4, 5))):
         write(pattern.format(name), ready(*numbers))
     write("README.txt", "About this data.")
+    write("stray.jsonl", ready(6))
     splits, _ = prepared(tmp_path)
     assert splits == {"train": ready(1), "validation": ready(2), "test": ready(3, 4, 5)}
 
