@@ -7,7 +7,7 @@ run: .venv/.run-ready
 	$(BIN)/python main.py --config=configs/opinion.py --workdir=runs/opinion
 
 test: lint
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses=2 --dist=loadfile
 
 lint: setup
 	$(BIN)/ruff check .

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import jax
 import torch
 
-from nlg_jax.backbones.layers import compute_dtype
+from nlg_jax.backbones.matmul import compute_dtype
 from nlg_jax.errors import UsageError
 
 PACKAGES = ("jax", "jaxlib", "flax", "optax", "torch", "transformers")

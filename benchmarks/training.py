@@ -3,7 +3,7 @@
 import functools
 import itertools
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 import jax
 import numpy as np
@@ -16,12 +16,13 @@ from benchmarks import torch_batches, torch_planet
 from benchmarks.machine import Peer
 from benchmarks.timing import JAX, CompileClock, Contestant, Result, race
 from benchmarks.workload import Workload, spread_over
+from input_pipeline.collation import Collator
 from input_pipeline.packing import SURVEYED_STEPS, rungs_for
 from nlg_jax import settings
 from nlg_jax.training.mesh import make_mesh
 from nlg_jax.training.optimiser import make_optimiser, make_schedule
 from nlg_jax.training.step import Steps, parameters
-from planet_jax.batches import Batch, Rows, Shards, into_shards, make_collator, make_rows, needed_sizes
+from planet_jax.batches import Rows, RowsLayout, make_rows
 from planet_jax.config import VARIANTS, default_config, negative_kinds
 from planet_jax.examples import make_examples
 from planet_jax.losses import planet_loss
@@ -40,13 +41,10 @@ def time_training(
     config = default_config()
     settings.update(config, VARIANTS[system] | {"train.batch_size": batch_size})
     survey = _draw_steps(workload, config)
-    shards = [into_shards(step, 1) for step in survey]
-    collate = make_collator(shards, rungs_for(RUN_STEPS), batch_size, workload.vocabulary, config)
+    layout = RowsLayout.of(workload.vocabulary, config)
+    collate = Collator(layout, survey, rungs_for(RUN_STEPS), batch_size)
     # How well a step fills its shape sets JAX's rate, so the timed steps span a long run's fills.
-    fills = [
-        needed_sizes(each, workload.vocabulary).decoder_tokens / collate(each).sizes.decoder_tokens
-        for each in shards
-    ]
+    fills = [layout.needs(step).decoder_tokens / collate(step).sizes.decoder_tokens for step in survey]
     timed = spread_over(survey, fills, steps * repeats)
     rounds = [timed[repeat::repeats] for repeat in range(repeats)]
 
@@ -72,7 +70,7 @@ def _jax_contestant(
     workload: Workload,
     config: ConfigDict,
     rounds: Rounds,
-    collate: Callable[[Shards], Batch],
+    collate: Collator,
     clock: CompileClock,
 ) -> Contestant:
     train, model = config.train, workload.jax_model(config)
@@ -80,7 +78,7 @@ def _jax_contestant(
     optimiser = make_optimiser(schedule, train.weight_decay, is_new, train.new_layer_boost)
     loss, mesh = functools.partial(planet_loss, config=config), make_mesh(1, train.batch_size)
     steps = Steps(nnx.graphdef(model), loss, optimiser, mesh, config.seed)
-    batches = (collate(into_shards(step, 1)) for step in itertools.chain(*rounds))
+    batches = (collate(step) for step in itertools.chain(*rounds))
     with clock.running():
         state = steps.start(parameters(model))
         # Compiled ahead of time, so that the clock sees every shape.
@@ -94,7 +92,7 @@ def _jax_contestant(
     def run(repeat: int) -> int:
         nonlocal state
         for step in rounds[repeat]:
-            batch = collate(into_shards(step, 1))
+            batch = collate(step)
             state, metrics = compiled[batch.sizes](state, batch, np.int32(next(numbers)))
         jax.block_until_ready(state)
         _check_finite(float(metrics["loss"]))

@@ -16,10 +16,12 @@ from benchmarks import synthetic
 from input_pipeline.packing import round_up
 from input_pipeline.rows import Record
 from nlg_jax.backbones import Bart, BartConfig
-from nlg_jax.backbones.layers import VOCABULARY_MULTIPLE, compute_dtype
+from nlg_jax.backbones.layers import VOCABULARY_MULTIPLE
+from nlg_jax.backbones.matmul import compute_dtype
+from nlg_jax.settings import TINY
 from nlg_jax.training.step import parameters
 from planet_jax.backbone import TINY_CONFIG, Backbone
-from planet_jax.config import TINY, default_config
+from planet_jax.config import default_config
 from planet_jax.model import Planet
 from planet_jax.vocabulary import Vocabulary
 

@@ -1,12 +1,12 @@
-"""The data for TransSent in dialogue: (head, marker, tail), each with the turns before it.
+"""A CVAE writes the head of a reply from the turns before it, and TransSent completes it.
 
-python main.py prepare --config=configs/dialogue.py --input=PATH --output=DIR
+python main.py --config=configs/dialogue.py --workdir=runs/dialogue [--config.data.path=PATH]
 """
 
 from ml_collections import ConfigDict
 
-from input_pipeline.settings import default_settings
+from transsent_jax.config import default_config
 
 
 def get_config() -> ConfigDict:
-    return ConfigDict({"paper": "transsent", "seed": 0, "data": default_settings("dialogue_pairs")})
+    return default_config("dialogue")

@@ -1,12 +1,12 @@
-"""The data for discourse transfer: (head, marker, tail) from running text, or from Yelp-dm.
+"""TransSent writes a tail for a head and a marker (the paper's discourse transfer).
 
-python main.py prepare --config=configs/transfer.py --input=PATH --output=DIR
+python main.py --config=configs/transfer.py:yelp --workdir=runs/transfer [--config.data.path=PATH]
 """
 
 from ml_collections import ConfigDict
 
-from input_pipeline.settings import default_settings
+from transsent_jax.config import default_config
 
 
 def get_config() -> ConfigDict:
-    return ConfigDict({"paper": "transsent", "seed": 0, "data": default_settings("discourse_pairs")})
+    return default_config("transfer")

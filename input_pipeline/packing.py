@@ -1,12 +1,10 @@
-"""Pads rows, deals them to shards, and picks a batch's shape from a few, so that little is compiled."""
+"""Pads rows, and picks a batch's shape from a few, so that little is compiled."""
 
 from collections.abc import Sequence
-from typing import TypeVar
 
 import numpy as np
 from numpy.typing import DTypeLike
 
-T = TypeVar("T")
 Row = Sequence[int] | np.ndarray
 
 SIZE_MULTIPLE = 8
@@ -26,12 +24,6 @@ def pad_rows(
     for index, row in enumerate(rows):
         padded[index, : len(row)] = row
     return padded
-
-
-def deal(items: Sequence[T], sizes: Sequence[int], shards: int) -> list[list[T]]:
-    """Shares out `items` by turns, largest first, so that shards get about the same load."""
-    order = np.argsort(sizes, kind="stable")[::-1]
-    return [[items[index] for index in order[shard::shards]] for shard in range(shards)]
 
 
 def rungs_for(batches: int) -> int:

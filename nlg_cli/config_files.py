@@ -6,9 +6,9 @@ from pathlib import Path
 
 from ml_collections import ConfigDict
 
+from nlg_cli import papers
 from nlg_jax import settings
 from nlg_jax.errors import UsageError
-from planet_jax import config as planet
 
 _HERE = Path(__file__).parent
 # A wheel carries the configs inside this package, and a checkout beside it.
@@ -16,34 +16,40 @@ BUNDLED = _HERE / "configs" if (_HERE / "configs").is_dir() else _HERE.parent / 
 HELP = "a config file or a bundled config's name, then any variants: opinion:no_cl,tiny"
 
 
-def load_config(argument: str, overrides: Mapping[str, str]) -> ConfigDict:
-    """Later wins: the file, the bundled sample's brief schedule, the variants in order, the overrides."""
+def load_config(argument: str, overrides: Mapping[str, str], section: str = "") -> ConfigDict:
+    """Later wins: the file, the bundled sample's brief schedule, the variants in order, the overrides.
+
+    A command that reads one `section` only does not ask the file for the others.
+    """
     name, _, variant_names = argument.rpartition(":") if ":" in Path(argument).name else (argument, "", "")
     config = _read(name)
-    is_planet = config.get("paper", "planet") == "planet"
-    if is_planet and (missing := settings.flatten(planet.default_config()).keys() - settings.flatten(config)):
-        raise UsageError(f"{name} lacks {min(missing)}; start from planet_jax.config.default_config()")
-    variants = planet.VARIANTS if is_planet else {}
-    if is_planet and not overrides.get("data.path", config.data.path):
-        defaults = planet.default_config()
-        untouched = (key for key in planet.SAMPLE_SETTINGS if config[key] == defaults[key])
-        brief = {key: planet.SAMPLE_SETTINGS[key] for key in untouched}
-        settings.update(config, brief)
-        # An ablation's 15 epochs are the paper's schedule, which the sample does not follow.
-        variants = {key: values | {"train.epochs": config.train.epochs} for key, values in variants.items()}
+    paper = papers.module(config.get("paper", "planet"), "config")
+    defaults, values = settings.flatten(paper.default_config()), settings.flatten(config)
+    if missing := [key for key in defaults.keys() - values if key.startswith(section)]:
+        raise UsageError(f"{name} lacks {min(missing)}; start from {paper.__name__}.default_config()")
+    variants = paper.VARIANTS
+    if not section and not overrides.get("data.path", config.data.path):
+        settings.update(config, {k: v for k, v in paper.SAMPLE_SETTINGS.items() if values[k] == defaults[k]})
+        # A system's epochs are the paper's schedule, which the sample does not follow.
+        variants = variants | {
+            key: variants[key] | {"train.epochs": config.train.epochs} for key in paper.SYSTEMS
+        }
     chosen = [variant.strip() for variant in variant_names.split(",") if variant.strip()]
-    if len(systems := [variant for variant in chosen if variant in planet.ABLATIONS]) > 1:
+    if len(systems := [variant for variant in chosen if variant in paper.SYSTEMS]) > 1:
         raise UsageError(f"a run is one system, not {' and '.join(systems)}; change more with --config.KEY")
     for variant in chosen:
         if variant not in variants:
-            raise UsageError(f"{name} has no variant {variant}; it has {', '.join(variants) or 'none'}")
+            raise UsageError(f"{name} has no variant {variant}; it has {', '.join(variants)}")
         settings.update(config, variants[variant])
     if "system" in overrides:
         raise UsageError(f"a system is chosen as a variant: --config={name}:{overrides['system']}")
-    if "train.epochs" in overrides:  # else a variant's max_steps would win in silence
-        overrides = {"train.max_steps": "0", **overrides}
+    if fixed := overrides.keys() & {"paper", "task"}:
+        raise UsageError(f"the config file sets the {min(fixed)}: choose another --config")
+    for key in overrides.keys() & defaults:
+        if key.endswith(".epochs"):  # else a variant's max_steps would win in silence
+            overrides = {key.replace("epochs", "max_steps"): "0", **overrides}
     settings.update(config, overrides)
-    settings.check(config, planet.RULES if is_planet else {})
+    settings.check(config, paper.RULES)
     return config
 
 

@@ -1,32 +1,47 @@
-"""Scores a predictions file from any system. Rows need prediction and target, and may have keyphrases."""
+"""Scores a predictions file from any system.
+
+Rows have prediction, and either target (and maybe keyphrases) or head and marker.
+"""
 
 import argparse
 import json
 from collections.abc import Mapping
 from pathlib import Path
 
-from input_pipeline.records import read_records
-from nlg_cli import outputs
-from nlg_jax import files
+from input_pipeline.records import Record, read_records
+from nlg_cli import outputs, papers, runtime
+from nlg_jax import files, run_folder
 from nlg_jax.errors import UsageError
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--input", required=True, type=Path, help="the predictions")
     parser.add_argument("--output", type=Path, help="a JSON file for the scores, which are also printed")
+    parser.add_argument("--workdir", type=Path, help="a run whose judges add their scores")
 
 
 def run(arguments: argparse.Namespace, overrides: Mapping[str, str]) -> None:
     if overrides:
         raise UsageError(f"evaluate has no settings, but got {', '.join(overrides)}")
     output = arguments.output and outputs.checked(arguments.output, arguments.input)
-    rows = read_records(arguments.input, required=["prediction", "target"], optional=["keyphrases"])
+    folder = arguments.workdir and arguments.workdir.expanduser()
+    config = folder and run_folder.read_config(folder)
+    paper, rows = _read(arguments.input, config and config.paper)
 
-    from nlg_jax.evaluation.text_metrics import warn_if_no_wordnet
-    from planet_jax.scores import score
-
-    warn_if_no_wordnet()
-    scores = score(rows)
+    scoring = papers.module(paper, "scores")
+    if config:
+        runtime.set_up_jax()
+    scoring.announce_gaps(config)
+    scores = scoring.score_file(rows, folder, config)
     if output:
         files.write_json(output, scores)
     print(json.dumps(scores, indent=2))
+
+
+def _read(path: Path, paper: str | None) -> tuple[str, list[Record]]:
+    first = read_records(path, required=["prediction"])[0]
+    is_pair = first.keys() & {"head", "generated_head"} and "target" not in first
+    if (paper or ("transsent" if is_pair else "planet")) == "planet":
+        return "planet", read_records(path, required=["prediction", "target"], optional=["keyphrases"])
+    given = [part for part in ("head", "marker") if f"generated_{part}" not in first]
+    return "transsent", read_records(path, required=["prediction", *given], optional=["tail"])

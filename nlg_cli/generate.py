@@ -1,4 +1,4 @@
-"""Writes texts with a trained run, for a file of records or for one statement.
+"""Writes texts with a trained run, for a file of records or for one input.
 
 --config.seed=N and any --config.decode.KEY=VALUE replace the run's own settings.
 """
@@ -10,29 +10,42 @@ from pathlib import Path
 from typing import Any
 
 from input_pipeline.records import read_records
-from nlg_cli import outputs, runtime
+from nlg_cli import outputs, papers, runtime
 from nlg_jax import files, run_folder, settings
 from nlg_jax.errors import UsageError
+
+# The options that each task takes in place of --input, and the fields of its records.
+OPTIONS = {
+    "planet": ("statement", "keyphrase"),
+    "transfer": ("head", "marker"),
+    "free_text": ("head", "marker", "count"),
+    "dialogue": ("head", "marker", "context"),
+}
+FIELDS = {
+    "planet": (["statement"], ["keyphrases", "id", "target"]),
+    "transfer": (["head", "marker"], ["id", "tail"]),
+    "free_text": ([], ["head", "marker", "id", "tail"]),
+    "dialogue": (["marker"], ["context", "head", "id", "tail"]),
+}
+MAX_COUNT = 1_000_000
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--workdir", required=True, type=Path, help="the folder of a trained run")
-    source = parser.add_mutually_exclusive_group(required=True)
-    source.add_argument("--input", type=Path, help="records with a statement and keyphrases")
-    source.add_argument("--statement", help="one statement or title")
-    parser.add_argument(
-        "--keyphrase", action="append", default=[], help="goes with --statement; repeat for more"
-    )
+    source = parser.add_mutually_exclusive_group()
+    source.add_argument("--input", type=Path, help="a file of records")
+    source.add_argument("--statement", help="PLANET: one statement or title")
+    source.add_argument("--head", help="TransSent: one clause to go on from")
+    source.add_argument("--context", action="append", help="dialogue: an earlier turn; repeat, oldest first")
+    source.add_argument("--count", type=int, help="free text: how many sentences to write")
+    parser.add_argument("--keyphrase", action="append", help="goes with --statement; repeat for more")
+    parser.add_argument("--marker", help="TransSent: the word that joins the clauses, such as but")
     parser.add_argument("--output", type=Path, help="where the predictions go (default: print them)")
 
 
 def run(arguments: argparse.Namespace, overrides: Mapping[str, str]) -> None:
     if fixed := [key for key in overrides if key != "seed" and not key.startswith("decode.")]:
         raise UsageError(f"generate can change only seed and decode.*, not {', '.join(fixed)}")
-    if arguments.input and arguments.keyphrase:
-        raise UsageError(
-            "--keyphrase goes with --statement; with --input, each record has its own keyphrases"
-        )
     folder = arguments.workdir.expanduser()
     config = run_folder.read_config(folder)
     settings.update(config, {"decode.repeats": 1, **overrides})
@@ -41,14 +54,9 @@ def run(arguments: argparse.Namespace, overrides: Mapping[str, str]) -> None:
         and outputs.checked(run_folder.decode_path(arguments.output, decode), arguments.input)
         for decode in range(config.decode.repeats)
     ]
-    records: list[dict[str, Any]] = [{"statement": arguments.statement, "keyphrases": arguments.keyphrase}]
-    if arguments.input:
-        records = read_records(
-            arguments.input, required=["statement"], optional=["keyphrases", "id", "target"]
-        )
+    records = _records(arguments, config.get("task", config.paper))
 
-    from planet_jax import task
-
+    task = papers.module(config.paper, "task")
     runtime.set_up_jax()
     writer = task.load(folder, overrides)
     for decode, path in enumerate(paths):
@@ -57,4 +65,24 @@ def run(arguments: argparse.Namespace, overrides: Mapping[str, str]) -> None:
             files.write_json_lines(path, rows)
         else:
             for row in rows:
-                print(json.dumps(row, ensure_ascii=False) if arguments.input else row["prediction"])
+                text = row.get("sentence", row["prediction"])
+                print(json.dumps(row, ensure_ascii=False) if arguments.input else text)
+
+
+def _records(arguments: argparse.Namespace, task: str) -> list[dict[str, Any]]:
+    names = dict.fromkeys(name for options in OPTIONS.values() for name in options)
+    given = {name: value for name in names if (value := getattr(arguments, name)) is not None}
+    usage = f"a {task} run takes --input, or {', '.join(f'--{name}' for name in OPTIONS[task])}"
+    if arguments.input and given:
+        raise UsageError(f"--{next(iter(given))} does not go with --input, whose records have their own")
+    if arguments.input:
+        return read_records(arguments.input, *FIELDS[task])
+    if given.keys() - set(OPTIONS[task]) or (
+        task != "free_text" and not given.keys() & {"statement", "head", "context"}
+    ):
+        raise UsageError(usage)
+    if task == "planet":
+        return [{"statement": given["statement"], "keyphrases": given.get("keyphrase", [])}]
+    if not 1 <= (count := given.pop("count", 1)) <= MAX_COUNT:
+        raise UsageError(f"--count must be from 1 to {MAX_COUNT:,}")
+    return [given] * count

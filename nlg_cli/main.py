@@ -7,7 +7,7 @@ import sys
 from collections.abc import Sequence
 
 from input_pipeline.errors import DataError
-from nlg_cli import runtime
+from nlg_cli import papers, runtime
 from nlg_jax.errors import UsageError
 
 # Each names a module here with `add_arguments(parser)` and `run(arguments, overrides)`.
@@ -63,5 +63,5 @@ def _take_overrides(argv: Sequence[str]) -> tuple[list[str], dict[str, str]]:
 
 def _set_up_logging() -> None:
     logging.basicConfig(format="%(asctime)s %(message)s", datefmt="%H:%M:%S", level=logging.WARNING)
-    for package in ("input_pipeline", "nlg_cli", "nlg_jax", "planet_jax"):
+    for package in ("input_pipeline", "nlg_cli", "nlg_jax", *papers.PACKAGES.values()):
         logging.getLogger(package).setLevel(logging.INFO)

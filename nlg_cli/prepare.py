@@ -25,7 +25,7 @@ def run(arguments: argparse.Namespace, overrides: Mapping[str, str]) -> None:
         raise UsageError(f"prepare takes data settings only, but got {', '.join(unused)}")
     if arguments.input and "data.path" in overrides:
         raise UsageError("give --input or --config.data.path, not both")
-    settings = config_files.load_config(arguments.config, overrides).data.to_dict()
+    settings = config_files.load_config(arguments.config, overrides, "data.").data.to_dict()
     settings["path"] = arguments.input or settings["path"]
     if not settings["path"]:
         raise UsageError("prepare needs --input")

@@ -5,6 +5,7 @@ import json
 import re
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 from ml_collections import ConfigDict
 
@@ -19,6 +20,10 @@ PREDICTIONS = "predictions.jsonl"
 RESULTS = "results.json"
 REPORT = "report.html"
 OUTPUTS = (METRICS, CHECKPOINTS, PREDICTIONS, RESULTS, REPORT)
+TENSORBOARD = "tensorboard"
+TRAINING_OUTPUTS = (METRICS, CHECKPOINTS, TENSORBOARD)
+BACKBONE = "backbone"
+STAGES = "stages"
 CACHE = "cache"  # can be made again from the data
 
 # A run may go on elsewhere, and its data may move, since the fingerprint is compared.
@@ -40,7 +45,15 @@ def owns(path: Path) -> bool:
     )
 
 
-def read_config(folder: Path) -> ConfigDict:
+def read_config(folder: Path, paper: str | None = None) -> ConfigDict:
+    """A setting that the run is older than gets its default."""
+    stored = _read_stored(folder)
+    if paper not in (None, stored["paper"]):
+        raise UsageError(f"{folder} is a {stored['paper']} run, but a {paper} run is needed")
+    return ConfigDict({"scoring": {"language_model": settings.LANGUAGE_MODEL}} | stored).lock()
+
+
+def _read_stored(folder: Path) -> dict[str, Any]:
     path = folder / CONFIG
     try:
         stored = files.read_json(path)
@@ -50,7 +63,7 @@ def read_config(folder: Path) -> ConfigDict:
         raise UsageError(f"{folder} is not a run: {path} belongs to another program")
     if stored["format_version"] > FORMAT_VERSION:
         raise UsageError(f"{folder} was written by a newer release; upgrade to open it")
-    return ConfigDict(stored).lock()
+    return stored
 
 
 def check_compatible(folder: Path, config: ConfigDict) -> None:
@@ -60,11 +73,11 @@ def check_compatible(folder: Path, config: ConfigDict) -> None:
             if (folder / name).exists():
                 raise UsageError(f"{folder} holds {name} but no {CONFIG}; choose another --workdir")
         return
-    stored = settings.flatten(read_config(folder))
+    stored = settings.flatten(_read_stored(folder))
     differences = [
-        f"{key} is {stored.get(key)!r} there and {value!r} here"
+        f"{key} is {stored[key]!r} there and {value!r} here"
         for key, value in json.loads(json.dumps(settings.flatten(config))).items()
-        if stored.get(key) != value and not key.startswith(MAY_CHANGE)
+        if stored.get(key, value) != value and not key.startswith(MAY_CHANGE)
     ]
     if differences:
         raise UsageError(

@@ -9,6 +9,9 @@ from ml_collections import ConfigDict, config_dict
 
 from nlg_jax.errors import UsageError
 
+TINY = "tiny-random"  # in place of a pretrained model's name: a very small random one
+LANGUAGE_MODEL = "openai-community/gpt2"
+
 Rule = tuple[str, Callable[[Any], bool]]  # what a value must be, and the test for it
 
 
@@ -21,14 +24,24 @@ def one_of(*choices: str) -> Rule:
 
 
 POSITIVE: Rule = ("above 0", lambda value: 0 < value < math.inf)
+BELOW_ONE: Rule = ("at least 0 and below 1", lambda value: 0 <= value < 1)
+
+
+def schedule_rules(section: str) -> dict[str, Rule]:
+    rules = {
+        "epochs": POSITIVE,
+        "max_steps": at_least(0),
+        "batch_size": at_least(1),
+        "learning_rate": at_least(0),
+    }
+    return {f"{section}.{key}": rule for key, rule in rules.items()}
+
+
 RULES: dict[str, Rule] = {
     "seed": ("from 0 to 2147483647", lambda value: 0 <= value < 2**31),
-    "model.dropout": ("at least 0 and below 1", lambda value: 0 <= value < 1),
+    "model.dropout": BELOW_ONE,
     "model.dtype": one_of("auto", "float32", "bfloat16"),
-    "train.epochs": POSITIVE,
-    "train.max_steps": at_least(0),
-    "train.batch_size": at_least(1),
-    "train.learning_rate": at_least(0),
+    **schedule_rules("train"),
     "train.new_layer_boost": POSITIVE,
     "train.warmup_steps": at_least(0),
     "train.weight_decay": at_least(0),
@@ -45,13 +58,14 @@ RULES: dict[str, Rule] = {
 }
 
 
+def schedule(epochs: float, batch_size: int, learning_rate: float) -> dict[str, Any]:
+    """`max_steps`, when set, takes the place of `epochs`."""
+    return {"epochs": float(epochs), "max_steps": 0, "batch_size": batch_size, "learning_rate": learning_rate}
+
+
 def training_settings(epochs: float, batch_size: int, learning_rate: float) -> dict[str, Any]:
     """The `train` and `mesh` parts of a config, as the train loop reads them."""
-    train = {
-        "epochs": float(epochs),
-        "max_steps": 0,  # when set, it takes the place of epochs
-        "batch_size": batch_size,
-        "learning_rate": learning_rate,
+    train = schedule(epochs, batch_size, learning_rate) | {
         "new_layer_boost": 10.0,
         "warmup_steps": config_dict.placeholder(int),  # unset: 500, or a tenth of a shorter run
         "weight_decay": 0.01,
@@ -60,6 +74,14 @@ def training_settings(epochs: float, batch_size: int, learning_rate: float) -> d
         "start_from": "",
     }
     return {"train": train, "mesh": {"data": -1}}
+
+
+def for_stage(config: ConfigDict, section: str) -> ConfigDict:
+    """The config of a stage beside the main one: `train` holds the schedule in `section`, and defaults."""
+    own = config[section]
+    train = training_settings(own.epochs, own.batch_size, own.learning_rate)["train"]
+    train |= {"max_steps": own.max_steps, "log_every": config.train.log_every}
+    return ConfigDict(config.to_dict() | {"train": train}).lock()
 
 
 def flatten(config: Mapping[str, Any] | ConfigDict, prefix: str = "") -> dict[str, Any]:

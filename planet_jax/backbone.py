@@ -9,12 +9,10 @@ from flax import nnx
 from jax.typing import DTypeLike
 from tokenizers import ByteLevelBPETokenizer, Tokenizer
 
-from nlg_jax import files
 from nlg_jax.backbones import Bart, BartConfig, pretrained
-from planet_jax.config import TINY
+from nlg_jax.settings import TINY
 from planet_jax.vocabulary import Vocabulary
 
-FOLDER = "backbone"
 TINY_CONFIG = BartConfig(
     vocab_size=1000,
     d_model=64,
@@ -48,13 +46,10 @@ class Backbone:
 
     @classmethod
     def stored(cls, run: Path, name: str) -> Self:
-        config = BartConfig(**files.read_json(run / FOLDER / "config.json"))
-        return cls(name, config, Tokenizer.from_file(str(run / FOLDER / "tokenizer.json")))
+        return cls(name, *pretrained.read_stored(run, BartConfig))
 
     def store(self, run: Path) -> None:
-        """With these two files and a checkpoint, a run opens without the pretrained model."""
-        files.write_json(run / FOLDER / "config.json", dataclasses.asdict(self._config))
-        files.write_text(run / FOLDER / "tokenizer.json", self._tokenizer.to_str())
+        pretrained.store(run, self._config, self._tokenizer)
 
     def build(self, dtype: DTypeLike, seed: int) -> Bart:
         if self.name == TINY:

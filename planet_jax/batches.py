@@ -1,14 +1,15 @@
 """Examples as arrays. Ids travel padded, with the capacities into which the model packs them."""
 
 import dataclasses
-from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Sequence
+from typing import Any, NamedTuple, Self
 
 import jax
 import numpy as np
 from ml_collections import ConfigDict
 
-from input_pipeline.packing import Ladder, deal, pad_rows
+from input_pipeline.packing import pad_rows
+from planet_jax.config import negative_kinds
 from planet_jax.examples import Example, Source, Tokens, target_tokens
 from planet_jax.negatives import Negatives
 from planet_jax.vocabulary import Vocabulary
@@ -32,9 +33,7 @@ class Batch:
     """Each array starts with [shards]; the loss sees one shard."""
 
     source: Any  # [examples, source_width]
-    texts: (
-        Any  # [examples, 1 + negatives, decoder_width + 1]: the target first; an absent text is all padding
-    )
+    texts: Any  # [examples, 1 + negatives, decoder_width + 1]: the target first; an absent text is padding
     in_bag: Any  # [examples, decoder_width + 1]: marks each sentence's distinct content tokens in the target
     sizes: Sizes = dataclasses.field(metadata={"static": True})
 
@@ -44,9 +43,6 @@ class Rows(NamedTuple):
 
     source: Tokens
     texts: list[Tokens]
-
-
-Shards = Sequence[Sequence[Rows]]
 
 
 def make_rows(
@@ -61,66 +57,53 @@ def make_rows(
     )
 
 
-def into_shards(rows: Sequence[Rows], shards: int) -> Shards:
-    return deal(rows, [sum(map(len, each.texts)) for each in rows], shards)
+class RowsLayout(NamedTuple):
+    vocabulary: Vocabulary
+    versions: int  # of a text: the target and its negatives
+    max_source: int
+    max_target: int
 
+    @classmethod
+    def of(cls, vocabulary: Vocabulary, config: ConfigDict) -> Self:
+        versions = 1 + len(negative_kinds(config.loss))
+        return cls(vocabulary, versions, config.model.max_source_tokens, config.model.max_target_tokens)
 
-def needed_sizes(shards: Shards, vocabulary: Vocabulary) -> Sizes:
-    def needs(shard: Sequence[Rows]) -> Sizes:
-        inputs = [len(text) - 1 for rows in shard for text in rows.texts if text]  # </s> is only a label
+    def load(self, row: Rows) -> int:
+        return sum(map(len, row.texts))
+
+    def needs(self, rows: Sequence[Rows]) -> Sizes:
+        inputs = [len(text) - 1 for row in rows for text in row.texts if text]  # </s> is only a label
         return Sizes(
             decoder_tokens=sum(inputs),
-            target_tokens=sum(len(rows.texts[0]) - 1 for rows in shard),
-            source_tokens=sum(len(rows.source) for rows in shard),
-            sentences=sum(rows.texts[0].count(vocabulary.sn) for rows in shard),
+            target_tokens=sum(len(row.texts[0]) - 1 for row in rows),
+            source_tokens=sum(len(row.source) for row in rows),
+            sentences=sum(row.texts[0].count(self.vocabulary.sn) for row in rows),
             decoder_width=max(inputs),
-            source_width=max(len(rows.source) for rows in shard),
-            phrases=max(rows.source.count(vocabulary.bos) - 1 for rows in shard),
+            source_width=max(len(row.source) for row in rows),
+            phrases=max(row.source.count(self.vocabulary.bos) - 1 for row in rows),
         )
 
-    return Sizes(*np.max([needs(shard) for shard in shards if shard], axis=0).tolist())
-
-
-def collate(shards: Shards, examples: int, sizes: Sizes, vocabulary: Vocabulary) -> Batch:
-    """Pads each shard to `examples` examples and to the widths in `sizes`."""
-    versions, width = len(shards[0][0].texts), sizes.decoder_width + 1
-    source, texts, in_bag = [], [], []
-    for shard in shards:
-        source.append(
-            pad_rows([rows.source for rows in shard], (examples, sizes.source_width), vocabulary.pad)
-        )
-        flat = [text for rows in shard for text in rows.texts]
-        texts.append(
-            pad_rows(flat, (examples * versions, width), vocabulary.pad).reshape(examples, -1, width)
-        )
-        in_bag.append(
-            pad_rows([_in_bag(rows.texts[0], vocabulary) for rows in shard], (examples, width), 0, bool)
-        )
-    return Batch(np.stack(source), np.stack(texts), np.stack(in_bag), sizes)
-
-
-def make_collator(
-    survey: Sequence[Shards], rungs: int, examples: int, vocabulary: Vocabulary, config: ConfigDict
-) -> Callable[[Shards], Batch]:
-    """Collates `examples` to a shard, into one of `rungs` shapes fitted to the batches in `survey`."""
-    ladder = Ladder([needed_sizes(shards, vocabulary) for shards in survey], rungs)
-    source, target = config.model.max_source_tokens, config.model.max_target_tokens
-    limits = Sizes(
-        decoder_tokens=examples * target * len(survey[0][0][0].texts),
-        target_tokens=examples * target,
-        source_tokens=examples * source,
-        sentences=examples * target,
-        decoder_width=target,
-        source_width=source,
-        phrases=source,
-    )
-
-    def make_batch(shards: Shards) -> Batch:
-        return collate(
-            shards, examples, Sizes(*ladder.fit(needed_sizes(shards, vocabulary), limits)), vocabulary
+    def limits(self, examples: int) -> Sizes:
+        return Sizes(
+            decoder_tokens=examples * self.max_target * self.versions,
+            target_tokens=examples * self.max_target,
+            source_tokens=examples * self.max_source,
+            sentences=examples * self.max_target,
+            decoder_width=self.max_target,
+            source_width=self.max_source,
+            phrases=self.max_source,
         )
 
-    return make_batch
+    def collate(self, rows: Sequence[Rows], examples: int, sizes: Sequence[int]) -> Batch:
+        sizes, pad = Sizes(*sizes), self.vocabulary.pad
+        width = sizes.decoder_width + 1
+        texts = pad_rows([text for row in rows for text in row.texts], (examples * self.versions, width), pad)
+        return Batch(
+            pad_rows([row.source for row in rows], (examples, sizes.source_width), pad),
+            texts.reshape(examples, self.versions, width),
+            pad_rows([_in_bag(row.texts[0], self.vocabulary) for row in rows], (examples, width), 0, bool),
+            sizes,
+        )
 
 
 def _in_bag(target: Tokens, vocabulary: Vocabulary) -> np.ndarray:

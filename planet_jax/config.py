@@ -8,8 +8,8 @@ from ml_collections import ConfigDict
 from input_pipeline.settings import default_settings
 from nlg_jax import settings
 
+TITLE = "PLANET"
 NEGATIVES = ("shuffle", "replace", "different", "mask")
-TINY = "tiny-random"  # as model.pretrained: a very small random BART with a vocabulary learnt from the data
 SAMPLES = Path(__file__).parent / "samples"
 
 
@@ -45,6 +45,7 @@ def default_config() -> ConfigDict:
             "repeats": 3,
             "batch_size": 64,
         },
+        "scoring": {"language_model": settings.LANGUAGE_MODEL},
     }
     return ConfigDict(values).lock()
 
@@ -54,7 +55,7 @@ def negative_kinds(loss: ConfigDict) -> tuple[str, ...]:
 
 
 _NO_CL = {"loss.contrastive_weight": 0.0, "train.epochs": 15.0}
-ABLATIONS: dict[str, dict[str, Any]] = {
+SYSTEMS: dict[str, dict[str, Any]] = {
     "planet": {},
     "no_cl": _NO_CL,
     "no_sel": _NO_CL | {"model.selection": False},
@@ -63,9 +64,10 @@ ABLATIONS: dict[str, dict[str, Any]] = {
     **{f"no_{kind}": {f"loss.negatives.{kind}": False} for kind in NEGATIVES},
 }
 VARIANTS: dict[str, dict[str, Any]] = {
-    **{name: {"system": name} | values for name, values in ABLATIONS.items()},
+    **{name: {"system": name} | values for name, values in SYSTEMS.items()},
     "tiny": {
-        "model.pretrained": TINY,
+        "model.pretrained": settings.TINY,
+        "scoring.language_model": settings.TINY,
         "train.max_steps": 30,
         "train.learning_rate": 1e-3,
         "decode.repeats": 1,
@@ -88,7 +90,7 @@ SAMPLE_SETTINGS = {
 }
 
 RULES = {
-    "system": settings.one_of(*ABLATIONS),
+    "system": settings.one_of(*SYSTEMS),
     "sample": settings.one_of("argument", "opinion"),
     "model.max_source_tokens": settings.at_least(8),
     "model.max_target_tokens": settings.at_least(8),

@@ -9,6 +9,7 @@ import numpy as np
 from jax import Array
 
 from nlg_jax.backbones.attention import Memory
+from nlg_jax.backbones.matmul import activation_dtype
 from nlg_jax.backbones.packing import Packing
 from planet_jax.model import Encoded, Planet
 from planet_jax.sentences import State
@@ -65,7 +66,7 @@ class PlanetDecoder(NamedTuple):
     def start(self, inputs: Sources, length: int) -> DecoderState:
         bart, rows = self.model.bart, len(inputs.ids)
         encoded = self.model.encode(inputs.ids, inputs.capacity, inputs.phrases)
-        hidden = jnp.zeros((rows, length, bart.config.d_model), bart.dtype)
+        hidden = jnp.zeros((rows, length, bart.config.d_model), activation_dtype(bart.dtype))
         zeros = jnp.zeros(rows, jnp.int32)
         return DecoderState(encoded, bart.empty_cache(rows, length), hidden, zeros, zeros.astype(jnp.int8))
 

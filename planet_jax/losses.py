@@ -8,12 +8,12 @@ from ml_collections import ConfigDict
 from nlg_jax.backbones.dropout import Dropout
 from nlg_jax.backbones.packing import Packing
 from nlg_jax.training.cross_entropy import summed_cross_entropy
-from nlg_jax.training.trainable import Term
+from nlg_jax.training.trainable import Term, Terms
 from planet_jax.batches import Batch
 from planet_jax.model import Planet
 
 
-def planet_loss(model: Planet, batch: Batch, key: Array | None, config: ConfigDict) -> dict[str, Term]:
+def planet_loss(model: Planet, batch: Batch, key: Array | None, config: ConfigDict) -> Terms:
     bart, sizes, settings = model.bart, batch.sizes, config.loss
     dropout = Dropout(config.model.dropout, key)
     examples, versions, _ = batch.texts.shape
@@ -33,7 +33,7 @@ def planet_loss(model: Planet, batch: Batch, key: Array | None, config: ConfigDi
     total = summed_cross_entropy(
         bart.tokens, target.pack(selected), target.pack(packing.pack(labels)), weights
     )
-    terms = {"generation": Term(total, weights.sum())}
+    terms: Terms = {"generation": Term(total, weights.sum())}
 
     if model.planner is not None:
         sentences = Packing.of(in_target & (packing.pack(inputs) == model.sn), sizes.sentences)

@@ -22,7 +22,7 @@ from input_pipeline.packing import Ladder, pad_rows, rungs_for
 from nlg_jax import files
 from nlg_jax.backbones import Bart
 from nlg_jax.backbones.packing import Packing
-from nlg_jax.decoding.picking import content_seed
+from nlg_jax.hashing import content_seed
 from planet_jax.examples import Example, Tokens, prompt
 from planet_jax.vocabulary import Vocabulary
 

@@ -1,20 +1,18 @@
-"""What the commands do with PLANET: set up, train, load, predict and score."""
+"""What the commands do with PLANET: set up, train and load."""
 
 import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-import jax
-from flax import nnx
 from ml_collections import ConfigDict
 
 from nlg_jax import run_folder, settings
 from nlg_jax.backbones import Bart
-from nlg_jax.backbones.layers import compute_dtype
+from nlg_jax.backbones.matmul import compute_dtype
 from nlg_jax.errors import UsageError
-from nlg_jax.training.checkpoints import best_parameters
-from nlg_jax.training.step import parameters
+from nlg_jax.stages import MAIN, Stages, training_inputs
+from nlg_jax.training.checkpoints import best_model
 from planet_jax.backbone import Backbone
 from planet_jax.config import RULES
 from planet_jax.model import Planet
@@ -23,11 +21,15 @@ from planet_jax.writer import Writer
 Records = Sequence[Mapping[str, Any]]
 
 
+def batch_sizes(config: ConfigDict) -> dict[str, int]:
+    return {"train.batch_size": config.train.batch_size}
+
+
 def set_up(config: ConfigDict, splits: Mapping[str, Records], folder: Path) -> None:
     """Starts a new run's folder, or stops if the config cannot work with its BART."""
     if config.train.start_from:
         earlier = Path(config.train.start_from).expanduser()
-        backbone = Backbone.stored(earlier, run_folder.read_config(earlier).model.pretrained)
+        backbone = Backbone.stored(earlier, run_folder.read_config(earlier, "planet").model.pretrained)
         if backbone.name != config.model.pretrained:
             raise UsageError(f"train.start_from={earlier} needs model.pretrained={backbone.name}")
         restore(earlier, backbone, config)
@@ -38,17 +40,20 @@ def set_up(config: ConfigDict, splits: Mapping[str, Records], folder: Path) -> N
     backbone.store(folder)
 
 
-def train(config: ConfigDict, splits: Mapping[str, Records], folder: Path) -> None:
+def train(config: ConfigDict, splits: Mapping[str, Records], stages: Stages) -> None:
     from nlg_jax.training import loop  # loading a run needs neither TensorBoard nor Grain
     from planet_jax.trainable import PlanetTrainable
 
-    backbone = Backbone.stored(folder, config.model.pretrained)
-    loop.train(PlanetTrainable(config, splits, backbone, folder / run_folder.CACHE), config, folder)
+    def work(folder: Path) -> None:
+        backbone = Backbone.stored(folder, config.model.pretrained)
+        loop.train(PlanetTrainable(config, splits, backbone, folder / run_folder.CACHE), config, folder)
+
+    stages.do(MAIN, [training_inputs(config, MAIN), config.model.to_dict(), config.loss.to_dict()], work)
 
 
 def load(folder: str | os.PathLike[str], overrides: Mapping[str, Any]) -> Writer:
     folder = Path(folder).expanduser()
-    config = run_folder.read_config(folder)
+    config = run_folder.read_config(folder, "planet")
     settings.update(config, overrides)
     settings.check(config, RULES)
     backbone = Backbone.stored(folder, config.model.pretrained)
@@ -58,13 +63,9 @@ def load(folder: str | os.PathLike[str], overrides: Mapping[str, Any]) -> Writer
 
 def restore(folder: Path, backbone: Backbone, config: ConfigDict) -> Planet:
     dtype = compute_dtype(config.model.dtype)
-    model = nnx.eval_shape(
-        lambda: Planet(Bart(backbone.config, dtype=dtype, rngs=nnx.Rngs(0)), config, nnx.Rngs(0))
+    return best_model(
+        folder, lambda rngs: Planet(Bart(backbone.config, dtype=dtype, rngs=rngs), config, rngs)
     )
-    weights = best_parameters(
-        folder, parameters(model), jax.sharding.SingleDeviceSharding(jax.local_devices()[0])
-    )
-    return nnx.merge(nnx.graphdef(model), weights)
 
 
 def _check_lengths(config: ConfigDict, backbone: Backbone) -> None:

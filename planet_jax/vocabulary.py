@@ -6,16 +6,13 @@ import numpy as np
 from tokenizers import Tokenizer
 
 from input_pipeline.stop_words import STOP_WORDS
-from nlg_jax.backbones import BartConfig
+from nlg_jax.backbones import BartConfig, pretrained
 from planet_jax.sentences import SPACE, SentenceRule
 
 
 class Vocabulary:
     def __init__(self, tokenizer: Tokenizer, config: BartConfig) -> None:
-        tokenizer.encode_special_tokens = True  # a user's "<s>" or "<mask>" stays text
-        tokenizer.no_truncation()
-        tokenizer.no_padding()
-        self._tokenizer = tokenizer
+        self._tokenizer = pretrained.for_plain_text(tokenizer)
         self.bos, self.pad, self.eos = config.bos_token_id, config.pad_token_id, config.eos_token_id
         self.start, self.mask = config.decoder_start_token_id, tokenizer.token_to_id("<mask>")
         # [SN] has an id but no spelling, so no text can be mistaken for it.

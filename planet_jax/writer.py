@@ -3,7 +3,6 @@
 import dataclasses
 import itertools
 import logging
-import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -15,10 +14,10 @@ from ml_collections import ConfigDict
 from tqdm import tqdm
 
 from input_pipeline.packing import pad_rows, round_up
-from nlg_jax.decoding.picking import content_seed
 from nlg_jax.decoding.sampler import Finished, Sampling, sample
-from nlg_jax.errors import UsageError
+from nlg_jax.errors import UsageError, check_text
 from nlg_jax.evaluation.phrases import phrases_in
+from nlg_jax.hashing import content_seed
 from planet_jax.decoder import PlanetDecoder, SentenceLogits, Sources
 from planet_jax.examples import Source, make_sources, prompt
 from planet_jax.model import Planet, Planner
@@ -51,12 +50,7 @@ class Writer:
         self._vocabulary, self._config = vocabulary, config
         self._decoder = PlanetDecoder(model, SentenceLogits.of(vocabulary, model.bart.tokens.bias.shape[0]))
         self._plan_candidates = jnp.asarray(vocabulary.is_content_word)
-        decode = config.decode
-        self._sampling = Sampling(
-            prompt=(*prompt(vocabulary), vocabulary.sn),
-            end_token=vocabulary.eos,
-            **{key: decode[key] for key in ("top_k", "top_p", "min_tokens", "max_tokens")},
-        )
+        self._sampling = Sampling.of(config.decode, (*prompt(vocabulary), vocabulary.sn), vocabulary.eos)
 
     def generate(self, statement: str, keyphrases: Sequence[str] = (), seed: int | None = None) -> Text:
         """The same arguments give the same text. The default seed is the run's."""
@@ -93,6 +87,12 @@ class Writer:
             fields = dataclasses.asdict(text)
             rows.append({**record, "prediction": fields.pop("text"), **fields})
         return rows
+
+    def predict_split(
+        self, records: Sequence[Mapping[str, Any]], decode: int, first: int
+    ) -> list[dict[str, Any]]:
+        """A text does not depend on its record's place in the split."""
+        return self.predict(records, decode)
 
     def _sentence_starts(self, row: Finished) -> list[int]:
         return [position for position, token in enumerate(row.tokens) if token == self._vocabulary.sn]
@@ -144,9 +144,8 @@ def _likeliest_words(planner: Planner, hidden: Array, places: np.ndarray, candid
 
 def _check_record(record: Mapping[str, Any], number: int) -> None:
     statement, phrases = record.get("statement"), record.get("keyphrases", ())
-    if not isinstance(statement, str) or not statement.strip():
-        raise UsageError(f"input {number}: the statement must be text and not empty, but it is {statement!r}")
+    check_text(statement, f"input {number}: the statement")
     if not isinstance(phrases, list | tuple) or not all(isinstance(phrase, str) for phrase in phrases):
         raise UsageError(f"input {number}: keyphrases must be a list of texts, but they are {phrases!r}")
-    if re.search(r"[\ud800-\udfff]", "".join([statement, *phrases])):
-        raise UsageError(f"input {number}: the text holds bytes that are not UTF-8")
+    for phrase in filter(str.strip, phrases):
+        check_text(phrase, f"input {number}: a keyphrase")

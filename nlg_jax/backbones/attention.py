@@ -10,7 +10,10 @@ from jax import Array
 from jax.typing import DTypeLike
 
 from nlg_jax.backbones.layers import MASKED, Linear
+from nlg_jax.backbones.matmul import activation_dtype, on_cpu
 from nlg_jax.backbones.packing import Packing
+
+SHORT_ROW_SCORES = 64 * 64  # up to this many for each head, a whole batch's scores fit the CPU's cache
 
 
 class Memory(NamedTuple):
@@ -32,7 +35,7 @@ class Memory(NamedTuple):
 
 class Attention(nnx.Module):
     def __init__(self, width: int, heads: int, *, dtype: DTypeLike, rngs: nnx.Rngs) -> None:
-        self.heads, self.head_width, self.dtype = heads, width // heads, dtype
+        self.heads, self.head_width, self.dtype = heads, width // heads, activation_dtype(dtype)
         self.query = Linear(width, width, dtype=dtype, rngs=rngs)
         self.key = Linear(width, width, dtype=dtype, rngs=rngs)
         self.value = Linear(width, width, dtype=dtype, rngs=rngs)
@@ -54,7 +57,7 @@ class Attention(nnx.Module):
         """
         queries = self._split(packing.unpack(self.query(x) * self.head_width**-0.5), len(memory.mask))
         attend = functools.partial(_attend, causal=causal)
-        if jax.default_backend() == "cpu" and queries.shape[2] > 1:
+        if on_cpu() and queries.shape[2] * memory.mask.shape[1] > SHORT_ROW_SCORES:
             # A row's scores fit the CPU's cache, so recomputing them beats storing a whole batch's.
             mixed = jax.lax.map(
                 lambda row: jax.checkpoint(attend, prevent_cse=False)(*row), (queries, memory)

@@ -3,28 +3,28 @@
 import dataclasses
 import os
 from collections.abc import Sequence
-from typing import Self
+from typing import ClassVar, Self
 
 import jax.numpy as jnp
 from flax import nnx
 from jax import Array
 from jax.typing import ArrayLike, DTypeLike
 
-from nlg_jax.backbones import bart_weights, pretrained
-from nlg_jax.backbones.attention import Attention, Memory
+from nlg_jax.backbones import pretrained, weight_names
+from nlg_jax.backbones.attention import Memory
 from nlg_jax.backbones.dropout import NO_DROPOUT, Dropout
-from nlg_jax.backbones.layers import LayerNorm, Linear, TokenTable, gelu, normal
+from nlg_jax.backbones.layers import TokenTable, layer_norm, normal
 from nlg_jax.backbones.packing import Packing
-from nlg_jax.errors import UsageError
+from nlg_jax.backbones.transformer import Layer, LayerShape
 
 POSITION_OFFSET = 2  # BART never uses the first two rows of its position tables
-ACTIVATIONS = {"gelu": gelu, "gelu_new": nnx.gelu, "relu": nnx.relu}
 
 
 @dataclasses.dataclass(frozen=True)
-class BartConfig:
-    """The names are those of transformers, and the defaults are BART-base's."""
+class BartConfig(pretrained.Config):
+    """The defaults are BART-base's."""
 
+    model_type: ClassVar[str] = "bart"
     vocab_size: int = 50265
     d_model: int = 768
     encoder_layers: int = 6
@@ -41,54 +41,24 @@ class BartConfig:
     eos_token_id: int = 2
     decoder_start_token_id: int = 2
 
-    @classmethod
-    def from_pretrained(cls, name: str | os.PathLike[str]) -> Self:
-        stored = pretrained.read_config(pretrained.locate(name), "bart")
-        if stored["activation_function"] not in ACTIVATIONS:
-            raise UsageError(f"{name} uses {stored['activation_function']}; known: {', '.join(ACTIVATIONS)}")
-        return cls(**{field.name: stored[field.name] for field in dataclasses.fields(cls)})
-
-
-class Layer(nnx.Module):
-    """A post-norm Transformer layer. The decoder's also attends to the source."""
-
-    def __init__(self, config: BartConfig, is_decoder: bool, *, dtype: DTypeLike, rngs: nnx.Rngs) -> None:
-        width = config.d_model
-        heads = config.decoder_attention_heads if is_decoder else config.encoder_attention_heads
-        inner = config.decoder_ffn_dim if is_decoder else config.encoder_ffn_dim
-        self.activation = config.activation_function
-        self.attention = Attention(width, heads, dtype=dtype, rngs=rngs)
-        self.attention_norm = LayerNorm(width, dtype=dtype, rngs=rngs)
-        if is_decoder:
-            self.cross_attention = Attention(width, heads, dtype=dtype, rngs=rngs)
-            self.cross_attention_norm = LayerNorm(width, dtype=dtype, rngs=rngs)
-        self.expand = Linear(width, inner, dtype=dtype, rngs=rngs)
-        self.contract = Linear(inner, width, dtype=dtype, rngs=rngs)
-        self.output_norm = LayerNorm(width, dtype=dtype, rngs=rngs)
-
-    def __call__(
-        self,
-        x: Array,
-        packing: Packing,
-        own: Memory,
-        source: Memory | None = None,
-        causal: bool = False,
-        dropout: Dropout = NO_DROPOUT,
-    ) -> Array:
-        x = self.attention_norm(x + dropout(self.attention(x, packing, own, causal)))
-        if source is not None:
-            x = self.cross_attention_norm(x + dropout(self.cross_attention(x, packing, source)))
-        inner = dropout(ACTIVATIONS[self.activation](self.expand(x)))
-        return self.output_norm(x + dropout(self.contract(inner)))
-
 
 class Stack(nnx.Module):
     def __init__(self, config: BartConfig, is_decoder: bool, *, dtype: DTypeLike, rngs: nnx.Rngs) -> None:
         depth = config.decoder_layers if is_decoder else config.encoder_layers
-        shape = (config.max_position_embeddings + POSITION_OFFSET, config.d_model)
-        self.positions = nnx.Param(normal(rngs.params(), shape))
-        self.input_norm = LayerNorm(config.d_model, dtype=dtype, rngs=rngs)
-        self.layers = nnx.List(Layer(config, is_decoder, dtype=dtype, rngs=rngs) for _ in range(depth))
+        heads = config.decoder_attention_heads if is_decoder else config.encoder_attention_heads
+        inner = config.decoder_ffn_dim if is_decoder else config.encoder_ffn_dim
+        shape = LayerShape(
+            config.d_model,
+            heads,
+            inner,
+            config.activation_function,
+            reads_source=is_decoder,
+            drops_inner=True,
+        )
+        positions = config.max_position_embeddings + POSITION_OFFSET
+        self.positions = nnx.Param(normal(rngs.params(), (positions, config.d_model)))
+        self.input_norm = layer_norm(config.d_model, dtype=dtype, rngs=rngs)
+        self.layers = nnx.List(Layer(shape, dtype=dtype, rngs=rngs) for _ in range(depth))
 
 
 class Bart(nnx.Module):
@@ -103,18 +73,14 @@ class Bart(nnx.Module):
         cls, name: str | os.PathLike[str], *, vocab_size: int = 0, dtype: DTypeLike = jnp.float32
     ) -> Self:
         """Loads safetensors by hub name or from a folder. A larger `vocab_size` makes room for new tokens."""
-        folder = pretrained.locate(name)
-        config = BartConfig.from_pretrained(folder)
+        config = BartConfig.from_pretrained(name)
         config = dataclasses.replace(config, vocab_size=max(vocab_size, config.vocab_size))
-        model = nnx.eval_shape(lambda: cls(config, dtype=dtype, rngs=nnx.Rngs(0)))
-        weights = bart_weights.rename(pretrained.read_tensors(folder), rows=model.tokens.bias.shape[0])
-        pretrained.assign(model, weights, folder)
-        return model
+        return pretrained.load(lambda: cls(config, dtype=dtype, rngs=nnx.Rngs(0)), name, weight_names.bart)
 
     def encode(self, ids: Array, packing: Packing, dropout: Dropout = NO_DROPOUT) -> Array:
         x = dropout(self._embed_rows(self.encoder, ids, packing))
         for layer in self.encoder.layers:
-            x = layer(x, packing, layer.attention.remember(x, packing), dropout=dropout)
+            x = layer(x, packing, layer.remember(x, packing), dropout=dropout)
         return x
 
     def remember_source(self, encoded: Array, packing: Packing) -> list[Memory]:
@@ -126,7 +92,7 @@ class Bart(nnx.Module):
     ) -> Array:
         x = dropout(self._embed_rows(self.decoder, ids, packing))
         for layer, memory in zip(self.decoder.layers, source, strict=True):
-            x = layer(x, packing, layer.attention.remember(x, packing), memory, causal=True, dropout=dropout)
+            x = layer(x, packing, layer.remember(x, packing), memory, causal=True, dropout=dropout)
         return x
 
     def empty_cache(self, rows: int, length: int) -> list[Memory]:
@@ -139,14 +105,12 @@ class Bart(nnx.Module):
         packing = Packing(jnp.ones((token.size, 1), bool))
         x, new_cache = self._embed(self.decoder, token, position), []
         for layer, past, memory in zip(self.decoder.layers, cache, source, strict=True):
-            new_cache.append(past.write(layer.attention.remember(x, packing), position))
+            new_cache.append(past.write(layer.remember(x, packing), position))
             x = layer(x, packing, new_cache[-1], memory)
         return x, new_cache
 
     def packing(self, ids: Array, capacity: int | None = None) -> Packing:
-        if ids.shape[1] > self.config.max_position_embeddings:
-            limit = self.config.max_position_embeddings
-            raise UsageError(f"a row has {ids.shape[1]} tokens, but this BART takes at most {limit}")
+        pretrained.check_length(ids, self.config.max_position_embeddings)
         return Packing.of(ids != self.config.pad_token_id, capacity)
 
     def logits(self, source_ids: ArrayLike, decoder_ids: ArrayLike) -> Array:
@@ -158,8 +122,7 @@ class Bart(nnx.Module):
         return target.unpack(logits[:, : self.config.vocab_size])
 
     def _embed_rows(self, stack: Stack, ids: Array, packing: Packing) -> Array:
-        positions = jnp.broadcast_to(jnp.arange(ids.shape[1]), ids.shape)
-        return self._embed(stack, packing.pack(ids), packing.pack(positions))
+        return self._embed(stack, packing.pack(ids), packing.positions())
 
     def _embed(self, stack: Stack, ids: Array, positions: Array) -> Array:
         scale = self.config.d_model**0.5 if self.config.scale_embedding else 1.0

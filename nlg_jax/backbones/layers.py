@@ -1,34 +1,48 @@
 """Token-wise layers. Weights stay in float32; `dtype` is the precision of the arithmetic."""
 
-import functools
-
 import jax
 import jax.numpy as jnp
 from flax import nnx
 from jax import Array
 from jax.typing import DTypeLike
 
+from nlg_jax.backbones.matmul import activation_dtype, matmul
+
 MASKED = -1e9  # finite, so that a wholly masked softmax gives no NaN
 VOCABULARY_MULTIPLE = 128  # lets an embedding table divide over any usual mesh
 
 normal = nnx.initializers.normal(0.02)
 # BART-base's 0.02 at its width of 768, and the same gain at any other, so that narrow models learn too.
-Linear = functools.partial(
-    nnx.Linear, kernel_init=nnx.initializers.variance_scaling(0.02**2 * 768, "fan_in", "normal")
-)
-LayerNorm = functools.partial(nnx.LayerNorm, epsilon=1e-5)
+scaled_normal = nnx.initializers.variance_scaling(0.02**2 * 768, "fan_in", "normal")
+
+
+class Linear(nnx.Module):
+    def __init__(
+        self,
+        inputs: int,
+        outputs: int,
+        *,
+        use_bias: bool = True,
+        kernel_init: nnx.Initializer = scaled_normal,
+        dtype: DTypeLike = jnp.float32,
+        rngs: nnx.Rngs,
+    ) -> None:
+        self.dtype = dtype
+        self.kernel = nnx.Param(kernel_init(rngs.params(), (inputs, outputs)))
+        self.bias = nnx.Param(jnp.zeros(outputs)) if use_bias else None
+
+    def __call__(self, x: Array) -> Array:
+        y = matmul(x, self.kernel[...], self.dtype)
+        return (y if self.bias is None else y + self.bias[...]).astype(activation_dtype(self.dtype))
+
+
+def layer_norm(width: int, epsilon: float = 1e-5, *, dtype: DTypeLike, rngs: nnx.Rngs) -> nnx.LayerNorm:
+    return nnx.LayerNorm(width, epsilon=epsilon, dtype=activation_dtype(dtype), rngs=rngs)
 
 
 def gelu(x: Array) -> Array:
     """The exact GELU, through erf, which XLA computes faster than the erfc in `jax.nn.gelu`."""
     return 0.5 * x * (1 + jax.lax.erf(x * 0.5**0.5))
-
-
-def compute_dtype(name: str) -> DTypeLike:
-    """`auto` is bfloat16 on accelerators, and float32 on CPU."""
-    if name == "auto":
-        name = "float32" if jax.default_backend() == "cpu" else "bfloat16"
-    return jnp.dtype(name)
 
 
 class TokenTable(nnx.Module):
@@ -47,12 +61,12 @@ class TokenTable(nnx.Module):
     def output_weights(self) -> tuple[Array, Array]:
         """The matrix [rows, width], and a bias that rules out the rows that only pad it."""
         is_token = jnp.arange(self.bias.shape[0]) < self.vocab_size
-        return self.embedding[...].astype(self.dtype), jnp.where(is_token, self.bias[...], MASKED)
+        return self.embedding[...], jnp.where(is_token, self.bias[...], MASKED)
 
     def logits(self, hidden: Array) -> Array:
         """[tokens, width] -> [tokens, rows], in float32."""
-        return project(hidden, *self.output_weights())
+        return project(hidden, *self.output_weights(), self.dtype)
 
 
-def project(hidden: Array, matrix: Array, bias: Array) -> Array:
-    return jnp.einsum("td,vd->tv", hidden, matrix, preferred_element_type=jnp.float32) + bias
+def project(hidden: Array, matrix: Array, bias: Array, dtype: DTypeLike) -> Array:
+    return matmul(hidden, matrix, dtype, transposed=True) + bias

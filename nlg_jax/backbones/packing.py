@@ -30,6 +30,10 @@ class Packing:
             return cells
         return _move(cells, self.cell_of_token, self.token_of_cell)
 
+    def positions(self) -> Array:
+        """[tokens]: each token's place in its row."""
+        return self.pack(jnp.broadcast_to(jnp.arange(self.mask.shape[-1]), self.mask.shape))
+
     def unpack(self, tokens: Array) -> Array:
         """[tokens, ...] -> [*mask.shape, ...]."""
         if self.token_of_cell is not None:

@@ -1,18 +1,79 @@
 """Finds and reads a model in the Hugging Face layout. Nothing that it reads can run code."""
 
+import dataclasses
 import functools
 import os
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar, Self, TypeVar
 
 import jax.numpy as jnp
 import numpy as np
 import safetensors.numpy
 from flax import nnx
+from jax import Array
 from tokenizers import Tokenizer
 
+from nlg_jax import files
 from nlg_jax.errors import UsageError
+from nlg_jax.run_folder import BACKBONE
+
+Model = TypeVar("Model", bound=nnx.Module)
+Weights = dict[str, np.ndarray]
+
+
+@dataclasses.dataclass(frozen=True)
+class Config:
+    """A model's shape. Its fields have the names that transformers gives them."""
+
+    model_type: ClassVar[str]
+
+    @classmethod
+    def from_pretrained(cls, name: str | os.PathLike[str]) -> Self:
+        stored = read_config(locate(name), cls.model_type)
+        return cls(**{field.name: stored[field.name] for field in dataclasses.fields(cls)})
+
+
+Shape = TypeVar("Shape", bound=Config)
+
+
+def store(run: Path, config: Config, tokenizer: Tokenizer) -> None:
+    """With these two files and a checkpoint, a run opens without the pretrained model."""
+    files.write_json(run / BACKBONE / "config.json", dataclasses.asdict(config))
+    files.write_text(run / BACKBONE / "tokenizer.json", tokenizer.to_str())
+
+
+def read_stored(run: Path, shape: type[Shape]) -> tuple[Shape, Tokenizer]:
+    tokenizer = Tokenizer.from_str((run / BACKBONE / "tokenizer.json").read_text("utf-8"))
+    return shape(**files.read_json(run / BACKBONE / "config.json")), for_plain_text(tokenizer)
+
+
+def check_length(ids: Array, limit: int) -> None:
+    if ids.shape[1] > limit:
+        raise UsageError(f"a row has {ids.shape[1]} tokens, but this model takes at most {limit}")
+
+
+def load(
+    build: Callable[[], Model], name: str | os.PathLike[str], rename: Callable[[Weights], Weights]
+) -> Model:
+    """The model that `build` describes, with the weights of `name`."""
+    folder, model = locate(name), nnx.eval_shape(build)
+    rows = model.tokens.bias.shape[0]  # type: ignore[attr-defined]
+    assign(model, grow_token_table(rename(read_tensors(folder)), rows), folder)
+    return model
+
+
+def grow_token_table(weights: Weights, rows: int) -> Weights:
+    """A new token starts as the mean of the known ones."""
+    if "tokens.embedding" not in weights:
+        return weights
+    embedding = weights["tokens.embedding"].astype(np.float32, copy=False)
+    added = max(rows - len(embedding), 0)
+    bias = weights.get("tokens.bias", np.zeros(len(embedding)))  # only a BART with its head stores one
+    return weights | {
+        "tokens.embedding": np.vstack([embedding, np.tile(embedding.mean(axis=0), (added, 1))]),
+        "tokens.bias": np.pad(bias.ravel(), (0, added)),
+    }
 
 
 def locate(name: str | os.PathLike[str]) -> Path:
@@ -31,9 +92,8 @@ def _download(name: str) -> Path:
     import huggingface_hub
 
     try:
-        return Path(
-            huggingface_hub.snapshot_download(name, allow_patterns=["*.json", "*.txt", "*.safetensors"])
-        )
+        wanted = ["*.json", "*.txt", "*.safetensors"]  # subfolders hold exports for other runtimes
+        return Path(huggingface_hub.snapshot_download(name, allow_patterns=wanted, ignore_patterns=["*/*"]))
     except (OSError, ValueError) as error:
         cause = str(error).splitlines()[0]
         raise UsageError(f"{name} is not a folder, and could not be fetched from the hub: {cause}") from error
@@ -58,6 +118,14 @@ def read_tokenizer(folder: Path) -> Tokenizer:
     if not any(folder.glob("tokenizer.json")) and not any(folder.glob("vocab.*")):
         raise UsageError(f"{folder} has no tokenizer.json; the tokenizer's save_pretrained writes one")
     return transformers.AutoTokenizer.from_pretrained(folder, trust_remote_code=False).backend_tokenizer
+
+
+def for_plain_text(tokenizer: Tokenizer) -> Tokenizer:
+    """Makes `tokenizer` cut and pad nothing, and keep a user's "<s>" or "[SEP]" as text."""
+    tokenizer.encode_special_tokens = True
+    tokenizer.no_truncation()
+    tokenizer.no_padding()
+    return tokenizer
 
 
 def read_tensors(folder: Path) -> dict[str, np.ndarray]:

@@ -1,18 +1,10 @@
 """Picks the next token, with randomness that belongs to the example."""
 
-import hashlib
-import json
-
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 from jax.typing import ArrayLike
-
-
-def content_seed(*content: object) -> int:
-    """A 128-bit seed that is the same for the same JSON values, in any process."""
-    return int.from_bytes(hashlib.blake2b(json.dumps(content).encode(), digest_size=16).digest())
 
 
 def draws_for(seed: int, count: int) -> np.ndarray:

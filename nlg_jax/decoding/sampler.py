@@ -3,12 +3,13 @@
 import dataclasses
 import functools
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol, Self
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
+from ml_collections import ConfigDict
 
 from nlg_jax.decoding.picking import draws_for, pick
 
@@ -33,6 +34,10 @@ class Sampling:
     top_p: float
     min_tokens: int
     max_tokens: int
+
+    @classmethod
+    def of(cls, decode: ConfigDict, prompt: tuple[int, ...], end_token: int) -> Self:
+        return cls(prompt, end_token, decode.top_k, decode.top_p, decode.min_tokens, decode.max_tokens)
 
     @property
     def length(self) -> int:

@@ -21,6 +21,19 @@ logger = logging.getLogger(__name__)
 
 Tokens = list[str]
 
+LABELS = {
+    "bleu2": ("BLEU-2", "Words and word pairs of the output that the reference has too, in %"),
+    "bleu3": ("BLEU-3", "The same, with runs of up to three words, in %"),
+    "rouge2_recall": ("ROUGE-2 recall", "The reference's word pairs that the output has, in %"),
+    "rougeL_recall": ("ROUGE-L recall", "The reference's words that the output has in the same order, in %"),
+    "meteor": ("METEOR", "Overlap with the reference that also counts stems and synonyms, in %"),
+    "length": ("Length", "Words and punctuation marks per output"),
+    "distinct1": ("Distinct-1", "Different words per output"),
+    "distinct2": ("Distinct-2", "Different word pairs per output"),
+    "distinct3": ("Distinct-3", "Different runs of three words per output"),
+    "keyphrase_coverage": ("Keyphrase coverage", "Given keyphrases that occur in the output, in %"),
+}
+
 # Stemming and synonym look-ups are most of the work, and the same words recur.
 _stem = functools.cache(nltk.PorterStemmer().stem)
 _synsets = functools.cache(lambda word: wordnet.synsets(word))  # the lambda keeps WordNet's loading lazy

@@ -1,17 +1,24 @@
 """Orbax checkpoints. The latest is kept for resuming, and the best by validation loss for use."""
 
 import operator
+from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import jax
+import jax.numpy as jnp
+import numpy as np
 import orbax.checkpoint as ocp
+from flax import nnx
 from jax.sharding import Sharding
 from orbax.checkpoint import checkpoint_managers as policies
 
 from nlg_jax import run_folder
 from nlg_jax.errors import UsageError
-from nlg_jax.training.step import TrainState
+from nlg_jax.training.optimiser import dotted
+from nlg_jax.training.step import TrainState, parameters
+
+Model = TypeVar("Model", bound=nnx.Module)
 
 _score = operator.itemgetter("validation_loss")
 
@@ -41,15 +48,42 @@ def restore(manager: ocp.CheckpointManager, step: int, sharding: Sharding, **lik
     return dict(manager.restore(step, args=ocp.args.Composite(**items)).items())
 
 
-def best_parameters(folder: Path, like: Any, sharding: Sharding) -> Any:
+def best_model(folder: Path, build: Callable[[nnx.Rngs], Model]) -> Model:
+    """The model that `build` describes, with the best weights in `folder`, on this host's first device."""
+    model = nnx.eval_shape(lambda: build(nnx.Rngs(0)))
+    device = jax.sharding.SingleDeviceSharding(jax.local_devices()[0])
+    return nnx.merge(nnx.graphdef(model), best_parameters(folder, parameters(model), device))
+
+
+def best_parameters(folder: Path, like: Any, sharding: Sharding, growing: bool = False) -> Any:
+    """With `growing`, a stored token table may be shorter than in `like`, whose further rows are kept."""
     if (folder / run_folder.CHECKPOINTS).is_dir():
         with open_checkpoints(folder, read_only=True) as manager:
             if (step := manager.best_step()) is not None:
+                shapes = _with_stored_rows(like, manager.directory / str(step)) if growing else like
                 try:
-                    return restore(manager, step, sharding, params=like)["params"]
+                    stored = restore(manager, step, sharding, params=shapes)["params"]
                 except ValueError as error:
                     cause = str(error).splitlines()[0]
                     raise UsageError(
                         f"the weights in {folder} do not load into this model: {cause}"
                     ) from error
+                return jax.tree.map(_grown, stored, like)
     raise UsageError(f"{folder} has no checkpoint yet; run the training command first")
+
+
+def _with_stored_rows(like: Any, step_folder: Any) -> Any:
+    stored = ocp.StandardCheckpointer().metadata(step_folder / "params").item_metadata.tree
+    rows = {dotted(path): leaf.shape[0] for path, leaf in jax.tree.leaves_with_path(stored)}
+
+    def shape(path: jax.tree_util.KeyPath, x: jax.Array) -> jax.ShapeDtypeStruct:
+        count = min(rows.get(dotted(path), len(x)), len(x)) if "tokens" in dotted(path).split(".") else len(x)
+        return jax.ShapeDtypeStruct((count, *x.shape[1:]), x.dtype)
+
+    return jax.tree.map_with_path(shape, like)
+
+
+def _grown(stored: jax.Array, fresh: Any) -> jax.Array:
+    return (
+        stored if stored.shape == fresh.shape else jnp.concatenate([stored, np.asarray(fresh)[len(stored) :]])
+    )

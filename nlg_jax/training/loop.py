@@ -58,7 +58,7 @@ def train(trainable: Trainable, config: ConfigDict, folder: Path) -> None:
         else:
             if settings.start_from:
                 params = checkpoints.best_parameters(
-                    Path(settings.start_from).expanduser(), params, replicated(mesh)
+                    Path(settings.start_from).expanduser(), params, replicated(mesh), growing=True
                 )
             state = steps.start(params)
         del params

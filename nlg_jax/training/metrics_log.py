@@ -16,7 +16,9 @@ class MetricsLog:
         lines = self._path.read_bytes().splitlines(keepends=True) if self._path.exists() else []
         rows = [json.loads(line) for line in lines if line.endswith(b"\n")]
         files.write_json_lines(self._path, [row for row in rows if row["step"] <= start])
-        self._tensorboard = SummaryWriter(str(folder.resolve() / "tensorboard"), purge_step=start + 1)
+        self._tensorboard = SummaryWriter(
+            str(folder.resolve() / run_folder.TENSORBOARD), purge_step=start + 1
+        )
 
     def write(self, step: int, metrics: Mapping[str, float]) -> None:
         with self._path.open("a", encoding="utf-8") as file:

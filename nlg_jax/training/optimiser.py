@@ -12,6 +12,10 @@ DEFAULT_WARMUP_STEPS = 500
 MAX_GRADIENT_NORM = 1.0
 
 
+def dotted(path: jax.tree_util.KeyPath) -> str:
+    return jax.tree_util.keystr(path, simple=True, separator=".")
+
+
 def make_schedule(peak: float, warmup_steps: int | None, steps: int) -> optax.Schedule:
     """Counts from 0. Neither the first step nor the last has a rate of zero."""
     warmup = min(DEFAULT_WARMUP_STEPS, steps // 10) if warmup_steps is None else warmup_steps
@@ -32,8 +36,7 @@ def make_optimiser(
 
     def boost(updates: optax.Updates, _: optax.Params | None) -> optax.Updates:
         def scale(path: jax.tree_util.KeyPath, update: jax.Array) -> jax.Array:
-            name = jax.tree_util.keystr(path, simple=True, separator=".")
-            return update * new_layer_boost if is_new(name) else update
+            return update * new_layer_boost if is_new(dotted(path)) else update
 
         return jax.tree.map_with_path(scale, updates)
 

@@ -1,6 +1,5 @@
 """The jitted train and validation steps."""
 
-from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import jax
@@ -11,7 +10,7 @@ from jax import Array
 from jax.sharding import Mesh
 
 from nlg_jax.training.mesh import by_shard, replicated
-from nlg_jax.training.trainable import Loss, Term
+from nlg_jax.training.trainable import Loss, Term, Terms
 
 
 class TrainState(NamedTuple):
@@ -23,11 +22,17 @@ def parameters(model: nnx.Module) -> dict[str, Any]:
     return nnx.to_pure_dict(nnx.state(model))
 
 
-def summarise(terms: Mapping[str, Term]) -> dict[str, Array]:
-    """`loss` and each `<term>_loss`, from terms with a leading axis of shards or batches."""
-    means = {name: term.total.sum() / jnp.maximum(term.size.sum(), 1) for name, term in terms.items()}
-    loss = sum((jnp.mean(terms[name].weight) * mean for name, mean in means.items()), jnp.zeros(()))
-    return {"loss": loss} | {f"{name}_loss": mean for name, mean in means.items()}
+def summarise(terms: Terms) -> dict[str, Array]:
+    """`loss`, each `<term>_loss` and each measure, from terms with a leading axis of shards or batches."""
+    metrics = {"loss": jnp.zeros(())}
+    for name, term in terms.items():
+        mean = term.total.sum(axis=0) / jnp.maximum(term.size.sum(), 1)
+        if isinstance(term, Term):
+            metrics["loss"] += jnp.mean(term.weight) * mean
+            metrics[f"{name}_loss"] = mean
+        else:
+            metrics[name] = term.finish(mean)
+    return metrics
 
 
 class Steps:
@@ -47,7 +52,7 @@ class Steps:
     def _start(self, params: Any) -> TrainState:
         return TrainState(params, self._optimiser.init(params))
 
-    def _terms(self, params: Any, batch: Any, keys: Array | None = None) -> dict[str, Term]:
+    def _terms(self, params: Any, batch: Any, keys: Array | None = None) -> Terms:
         return jax.vmap(lambda shard, key: self._loss(nnx.merge(self._graph, params), shard, key))(
             batch, keys
         )

@@ -1,8 +1,11 @@
 """What the train loop asks of a model."""
 
-from collections.abc import Callable, Iterator
+import dataclasses
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple, Protocol
 
+import jax
+import jax.numpy as jnp
 from flax import nnx
 from jax import Array
 from jax.typing import ArrayLike
@@ -19,8 +22,19 @@ class Term(NamedTuple):
     weight: ArrayLike = 1.0
 
 
+@jax.tree_util.register_dataclass
+@dataclasses.dataclass(frozen=True)
+class Measure:
+    """A figure that is only logged: `finish(total / size)`, with both summed over shards as in a `Term`."""
+
+    total: Array
+    size: Array
+    finish: Callable[[Array], Array] = dataclasses.field(default=jnp.asarray, metadata={"static": True})
+
+
+Terms = dict[str, Term | Measure]
 # (model, one shard of a batch, a dropout key or None in validation) -> terms by name
-Loss = Callable[[Any, Any, Array | None], dict[str, Term]]
+Loss = Callable[[Any, Any, Array | None], Terms]
 
 
 class Plan(NamedTuple):
@@ -29,6 +43,7 @@ class Plan(NamedTuple):
     steps: int
     batch_size: int
     shards: int
+    own_shards: Sequence[int] | None = None  # those that this host builds; by default, all
 
 
 class Trainable(Protocol):
@@ -40,7 +55,7 @@ class Trainable(Protocol):
     def build(self) -> nnx.Module:
         """The model as it is before the first step."""
 
-    def loss(self, model: Any, batch: Any, key: Array | None) -> dict[str, Term]: ...
+    def loss(self, model: Any, batch: Any, key: Array | None) -> Terms: ...
 
     def is_new(self, parameter: str) -> bool:
         """Whether the parameter with this dotted path starts from scratch, and so learns faster."""

@@ -1,7 +1,8 @@
 import numpy as np
 
 from input_pipeline.batches import training_order
-from input_pipeline.packing import Ladder, deal
+from input_pipeline.collation import Collator
+from input_pipeline.packing import Ladder, pad_rows
 
 
 def test_each_epoch_is_a_new_shuffle_of_every_example():
@@ -16,8 +17,24 @@ def test_a_step_depends_on_the_seed_and_not_on_the_length_of_the_run():
     assert training_order(100, 8, 5, seed=0)[4] != training_order(100, 8, 5, seed=1)[4]
 
 
-def test_dealing_balances_shards():
-    assert deal("abcd", [9, 1, 8, 2], shards=2) == [["a", "d"], ["c", "b"]]
+class Padded:
+    load = staticmethod(len)
+
+    def needs(self, rows):
+        return (max(map(len, rows)),)
+
+    def limits(self, examples):
+        return (99,)
+
+    def collate(self, rows, examples, sizes):
+        return pad_rows(rows, (examples, *sizes), 0)
+
+
+def test_shards_are_balanced_and_each_host_builds_its_own_in_the_shape_of_all():
+    rows = [[1] * 9, [2], [3] * 8, [4] * 2]
+    whole = Collator(Padded(), [rows], 1, batch_size=4, shards=2)(rows)
+    assert whole[:, :, 0].tolist() == [[1, 4], [3, 2]]
+    np.testing.assert_array_equal(Collator(Padded(), [rows], 1, 4, shards=2, own=[1])(rows), whole[1:])
 
 
 def test_a_ladder_holds_every_batch_in_few_shapes_with_little_waste():

@@ -67,9 +67,11 @@ def test_a_run_writes_its_files(run, data):
 def test_results_are_the_mean_of_what_evaluate_gives_for_each_decode(run, tmp_path):
     each = []
     for name in ("predictions.jsonl", "predictions.2.jsonl"):
-        run_command(["evaluate", f"--input={run / name}", f"--output={tmp_path / 'scores.json'}"])
+        run_command(
+            ["evaluate", f"--input={run / name}", f"--output={tmp_path}/scores.json", f"--workdir={run}"]
+        )
         each.append(files.read_json(tmp_path / "scores.json"))
-    assert each[0] != each[1]
+    assert each[0] != each[1] and "ppl" in each[0]
     mean = {key: (each[0][key] + each[1][key]) / 2 for key in each[0]}
     assert files.read_json(run / "results.json") == pytest.approx(mean)
 

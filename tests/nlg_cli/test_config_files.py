@@ -2,6 +2,7 @@ import pytest
 
 from nlg_cli.config_files import load_config
 from nlg_jax.errors import UsageError
+from transsent_jax.config import SAMPLES
 
 DATA = {"data.path": "somewhere"}
 
@@ -16,6 +17,26 @@ def test_with_data_the_defaults_are_the_papers():
 @pytest.mark.parametrize("name", ["opinion", "opinion:no_cl"])
 def test_without_data_the_schedule_is_brief(name):
     assert load_config(name, {}).train.epochs < 5
+
+
+@pytest.mark.parametrize("name", ["transfer", "transfer:wiki", "free_text", "dialogue"])
+def test_transsent_has_the_papers_schedule_and_the_small_budget(name):
+    def epochs(config):
+        return config.encoder.epochs, config.train.epochs
+
+    assert epochs(load_config(name, DATA)) == (8, 20)
+    assert epochs(load_config(f"{name}{',' if ':' in name else ':'}short", DATA)) == (2, 10)
+    assert (SAMPLES / load_config(name, {}).sample / "train.jsonl").exists()
+
+
+def test_a_file_of_data_settings_is_enough_to_prepare(tmp_path):
+    path = tmp_path / "mine.py"
+    path.write_text(
+        "from ml_collections import ConfigDict\nfrom input_pipeline.settings import default_settings\n"
+        "def get_config():\n"
+        "    return ConfigDict({'paper': 'transsent', 'data': default_settings('discourse_pairs')})\n"
+    )
+    assert load_config(str(path), {"data.max_words": "9"}, "data.").data.max_words == 9
 
 
 def test_later_settings_win():

@@ -3,8 +3,8 @@ import numpy as np
 import pytest
 from flax import nnx
 
+from nlg_jax.settings import TINY
 from planet_jax.backbone import Backbone
-from planet_jax.config import TINY
 from planet_jax.model import Planet
 from tests import made_up
 

@@ -8,9 +8,10 @@ import planet_jax
 from input_pipeline.packing import pad_rows
 from nlg_jax import run_folder
 from nlg_jax.backbones import Bart
+from nlg_jax.settings import TINY
 from planet_jax import task
 from planet_jax.backbone import Backbone
-from planet_jax.config import NEGATIVES, TINY
+from planet_jax.config import NEGATIVES
 from planet_jax.examples import make_examples, target_tokens
 from planet_jax.mask_filling import add_mask_negatives
 from planet_jax.negatives import Negatives

@@ -15,9 +15,9 @@ from flax import nnx
 from benchmarks import synthetic, torch_batches
 from benchmarks.torch_planet import TorchPlanet
 from nlg_jax import settings
-from nlg_jax.backbones import Bart, BartConfig, bart_weights
+from nlg_jax.backbones import Bart, BartConfig, pretrained, weight_names
 from nlg_jax.training.step import parameters, summarise
-from planet_jax.batches import Rows, Sizes, collate, needed_sizes
+from planet_jax.batches import Rows, RowsLayout
 from planet_jax.config import default_config
 from planet_jax.examples import Source, target_tokens
 from planet_jax.losses import planet_loss
@@ -46,7 +46,7 @@ VARIANTS = {
 }
 TERMS = ("loss", "generation_loss", "bow_loss", "contrastive_loss")
 CASES = [case for case in itertools.product(VARIANTS, TERMS) if case != ("no_cl", "contrastive_loss")]
-# From the names that `bart_weights.rename` gives PyTorch's parameters to ours.
+# From the names that `weight_names.bart` gives PyTorch's parameters to ours.
 NEW_LAYERS = {
     "output_bias": "bart.tokens.bias",
     "bank_attention": "selection.attention",
@@ -100,7 +100,7 @@ def flat(tree):
 def as_ours(tensors):
     """PyTorch's parameters, or their gradients, with our names and layouts but no padded tables."""
     arrays = {name.removeprefix("bart."): tensor.detach().numpy() for name, tensor in tensors.items()}
-    renamed = bart_weights.rename(arrays, rows=SHAPE.vocab_size)
+    renamed = pretrained.grow_token_table(weight_names.bart(arrays), SHAPE.vocab_size)
     del renamed["tokens.bias"]  # made up by `rename`; the real one is `output_bias`
     ours = {}
     for name, array in renamed.items():
@@ -140,8 +140,9 @@ def run_jax(config, examples, weights):
     leaves = [pad_like(weights[name], leaf, fill=1.0) for name, leaf in flat(like).items()]
     params = jax.tree.unflatten(jax.tree.structure(like), leaves)
     # Room to spare in every size, and a row that holds no example.
-    sizes = Sizes(*(size + 3 for size in needed_sizes([examples], VOCABULARY)))
-    batch = collate([examples], len(examples) + 1, sizes, VOCABULARY)
+    layout = RowsLayout(VOCABULARY, len(examples[0].texts), 256, 256)
+    shard = layout.collate(examples, len(examples) + 1, [size + 3 for size in layout.needs(examples)])
+    batch = jax.tree.map(lambda x: x[None], shard)
 
     def terms(params):
         loss = functools.partial(planet_loss, nnx.merge(nnx.graphdef(model), params), key=None, config=config)

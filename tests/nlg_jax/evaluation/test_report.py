@@ -3,8 +3,9 @@ import re
 
 import pytest
 
-from nlg_jax.evaluation.report import SCORE_LABELS, write_report
-from nlg_jax.evaluation.text_metrics import score_texts
+from nlg_jax.evaluation.report import write_report
+from nlg_jax.evaluation.scoring import Assessment
+from nlg_jax.evaluation.text_metrics import LABELS, score_texts
 
 
 def prediction(text="New bus lanes help.", plan=("help", "city"), **fields):
@@ -21,9 +22,10 @@ def prediction(text="New bus lanes help.", plan=("help", "city"), **fields):
 
 @pytest.fixture
 def render(tmp_path):
-    def render(**parts):
-        empty = {"notes": [], "scores": {}, "metrics": [], "predictions": [], "tables": {}, "config": {}}
-        write_report(tmp_path / "report.html", **{"title": "A run"} | empty | parts)
+    def render(scores=(), tables=(), notes=(), metrics=(), layout="planned_texts", **parts):
+        assessment = Assessment({}, dict(scores), dict(tables), notes, LABELS, layout)
+        parts = {"title": "A run", "predictions": [], "config": {}} | parts
+        write_report(tmp_path / "report.html", assessment=assessment, metrics={"main": metrics}, **parts)
         return (tmp_path / "report.html").read_text(encoding="utf-8")
 
     return render
@@ -71,7 +73,7 @@ def test_values_stay_in_their_columns_when_a_row_lacks_one(render):
 
 
 def test_every_text_score_has_a_label():
-    assert set(score_texts(["a"], ["a"], [["a"]])) <= set(SCORE_LABELS)
+    assert set(score_texts(["a"], ["a"], [["a"]])) <= set(LABELS)
 
 
 def test_users_text_stays_text(render):
@@ -89,6 +91,14 @@ def test_users_text_stays_text(render):
     )
     assert "<script" not in page and "<s>" not in page
     assert contents(page, 'p class="text"') == [text, text]
+
+
+def test_a_pair_shows_what_the_model_wrote_as_text(render):
+    pair = {"id": "<i>", "head": "<s>", "marker": "if", "tail": "<s>", "context": ["<s>"], "truncated": False}
+    pair |= {"generated_head": "we <s>.", "prediction": "it's <s>.", "sentence": "We <s> if it's <s>."}
+    sample = render(predictions=[pair], layout="pairs").partition("<article")[2]
+    assert contents(sample, "mark") == ["We <s>", "it's <s>."]
+    assert "<s>" not in sample and "<i>" not in sample
 
 
 def test_the_page_is_self_contained_and_reproducible(render):

@@ -1,0 +1,86 @@
+"""How surprising GPT-2 finds some texts."""
+
+import functools
+import logging
+import math
+from collections.abc import Sequence
+
+import jax
+import jax.numpy as jnp
+from flax import nnx
+from jax import Array
+from tokenizers import Tokenizer, models, pre_tokenizers
+
+from nlg_jax.backbones import Gpt2, Gpt2Config, pretrained
+from nlg_jax.backbones.matmul import compute_dtype
+from nlg_jax.backbones.packing import Packing
+from nlg_jax.errors import UsageError
+from nlg_jax.inference import map_rows
+from nlg_jax.settings import LANGUAGE_MODEL, TINY
+from nlg_jax.training.cross_entropy import token_cross_entropy
+
+log = logging.getLogger(__name__)
+
+TINY_CONFIG = Gpt2Config(vocab_size=257, n_embd=64, n_layer=1, n_head=8, bos_token_id=256)  # reads bytes
+LABELS = {
+    "ppl": ("Perplexity", "Of the outputs under GPT-2; lower reads more smoothly"),
+    "nll": ("NLL", "Its logarithm: nats for each token"),
+}
+
+
+class LanguageModel:
+    def __init__(self, network: Gpt2, tokenizer: Tokenizer) -> None:
+        self._network, self._tokenizer = network, tokenizer
+        self._totals: dict[tuple[int, ...], float] = {}  # so that a subset of some texts costs nothing more
+
+    def score(self, texts: Sequence[str]) -> dict[str, float]:
+        """`nll` is one mean over all tokens, so that `ppl` is its exponential. Without tokens, neither."""
+        config = self._network.config
+        window = config.n_positions - 1  # a longer text is scored in pieces
+        rows = [
+            (config.bos_token_id, *text.ids[start : start + window])
+            for text in self._tokenizer.encode_batch(texts, add_special_tokens=False)
+            for start in range(0, len(text.ids), window)
+        ]
+        if not rows:
+            return {}
+        new = [row for row in dict.fromkeys(rows) if row not in self._totals]
+        totals = map_rows(functools.partial(_surprise, self._network), new, config.n_positions)
+        self._totals.update(zip(new, map(float, totals), strict=True))
+        nll = math.fsum(self._totals[row] for row in rows) / sum(len(row) - 1 for row in rows)
+        return {"ppl": math.exp(nll), "nll": nll}
+
+
+def load(name: str) -> LanguageModel | None:
+    if not is_available(name):
+        return None
+    if name != TINY:
+        tokenizer = pretrained.for_plain_text(pretrained.read_tokenizer(pretrained.locate(name)))
+        return LanguageModel(Gpt2.from_pretrained(name, dtype=compute_dtype("auto")), tokenizer)
+    alphabet = sorted(pre_tokenizers.ByteLevel.alphabet())
+    tokenizer = Tokenizer(models.BPE({byte: index for index, byte in enumerate(alphabet)}, []))
+    tokenizer.pre_tokenizer = pre_tokenizers.ByteLevel()
+    return LanguageModel(nnx.jit(lambda rngs: Gpt2(TINY_CONFIG, rngs=rngs))(nnx.Rngs(0)), tokenizer)
+
+
+@functools.cache
+def is_available(name: str) -> bool:
+    """An empty name turns perplexity off. So does a default model that is out of reach, with a notice."""
+    try:
+        if name not in ("", TINY):
+            Gpt2Config.from_pretrained(name)
+    except UsageError as error:
+        if name != LANGUAGE_MODEL:
+            raise
+        log.warning(
+            "Perplexity will be left out of the scores; scoring.language_model takes a folder. %s", error
+        )
+        return False
+    return bool(name)
+
+
+@functools.partial(jax.jit, static_argnames="capacity")
+def _surprise(network: Gpt2, ids: Array, mask: Array, capacity: int) -> Array:
+    packing = Packing.of(mask[:, 1:], capacity)
+    each = token_cross_entropy(network.tokens, network.decode(ids[:, :-1], packing), packing.pack(ids[:, 1:]))
+    return jnp.sum(packing.unpack(each), axis=1)

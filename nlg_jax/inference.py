@@ -1,0 +1,62 @@
+"""Runs a network over rows of token ids of any lengths, with little padding and few shapes."""
+
+import itertools
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+from jax import Array
+
+BATCH_TOKENS = 1024
+MIN_WIDTH = 16
+BATCH_ROWS = 256
+
+# (ids [rows, width], mask [rows, width], capacity in tokens) -> [rows, ...]
+Network = Callable[[np.ndarray, np.ndarray, int], Array]
+
+
+def map_rows(network: Network, rows: Sequence[Sequence[int]], max_width: int) -> list[np.ndarray]:
+    """The network's output for each row, in the order of `rows`."""
+    most_tokens = min(_power_of_two(sum(map(len, rows))), BATCH_TOKENS)
+    outputs: dict[int, np.ndarray] = {}
+
+    def width_for(index: int) -> int:
+        return min(max(_power_of_two(len(rows[index])), MIN_WIDTH), max_width)
+
+    order = sorted(range(len(rows)), key=lambda index: len(rows[index]))
+    for width, indices in itertools.groupby(order, width_for):
+        capacity = max(most_tokens, width)
+        most_rows = min(2 * capacity // width, _power_of_two(len(rows)))  # a row fills over half its width
+        for batch in _fill([(index, len(rows[index])) for index in indices], most_rows, capacity):
+            mask, ids = np.zeros((most_rows, width), bool), np.zeros((most_rows, width), np.int32)
+            mask[: len(batch)] = np.arange(width) < np.array([[len(rows[index])] for index in batch])
+            ids[mask] = [token for index in batch for token in rows[index]]
+            outputs.update(zip(batch, np.asarray(network(ids, mask, capacity)), strict=False))
+    return [outputs[index] for index in range(len(rows))]
+
+
+def map_arrays(network: Callable[..., Array], model: Any, *arrays: np.ndarray) -> np.ndarray:
+    """`network(model, *arrays)`, for arrays with any number of rows."""
+    count = len(arrays[0])
+    size, outputs = min(_power_of_two(count), BATCH_ROWS), []
+    for start in range(0, count, size):
+        spare = max(start + size - count, 0)
+        batch = (np.pad(x[start : start + size], [(0, spare)] + [(0, 0)] * (x.ndim - 1)) for x in arrays)
+        outputs.append(network(model, *batch))
+    return np.concatenate(outputs)[:count]
+
+
+def _power_of_two(size: int) -> int:
+    return 1 << max(size - 1, 0).bit_length()
+
+
+def _fill(lengths: Sequence[tuple[int, int]], most_rows: int, capacity: int) -> Iterator[list[int]]:
+    batch: list[int] = []
+    tokens = 0
+    for index, length in lengths:
+        if len(batch) == most_rows or tokens + length > capacity:
+            yield batch
+            batch, tokens = [], 0
+        batch.append(index)
+        tokens += length
+    yield batch

@@ -1,0 +1,105 @@
+"""What a run knows before it trains: its BERT's shape and tokenizer, its markers, subwords and spelling."""
+
+import dataclasses
+import functools
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any, Self
+
+from flax import nnx
+from jax.typing import DTypeLike
+from tokenizers import BertWordPieceTokenizer, Tokenizer, normalizers, pre_tokenizers
+
+from nlg_jax import files
+from nlg_jax.backbones import Bert, BertConfig, pretrained
+from nlg_jax.errors import UsageError
+from nlg_jax.run_folder import BACKBONE
+from nlg_jax.settings import TINY
+from transsent_jax.spelling import Spelling
+from transsent_jax.vocabulary import Tokens, Vocabulary
+
+Records = Sequence[Mapping[str, Any]]
+
+TINY_CONFIG = BertConfig(
+    vocab_size=1024, hidden_size=64, num_hidden_layers=1, num_attention_heads=8, intermediate_size=128
+)
+
+
+@dataclasses.dataclass(frozen=True)
+class Backbone:
+    name: str
+    config: BertConfig
+    tokenizer: Tokenizer
+    markers: tuple[str, ...]
+    vocabulary: Vocabulary
+    spelling: Spelling
+
+    @classmethod
+    def fetch(cls, name: str, markers: Sequence[str], records: Records) -> Self:
+        """`records` are read only by the tiny model, which takes its subwords from them."""
+        if name == TINY:
+            config, tokenizer = TINY_CONFIG, _tiny_tokenizer(clauses_of(records))
+        else:
+            config = BertConfig.from_pretrained(name)
+            tokenizer = pretrained.read_tokenizer(pretrained.locate(name))
+        pretrained.for_plain_text(tokenizer)
+        return cls(name, config, tokenizer, tuple(markers), Vocabulary(tokenizer), Spelling(frozenset()))
+
+    @classmethod
+    def stored(cls, run: Path, name: str) -> Self:
+        config, tokenizer = pretrained.read_stored(run, BertConfig)
+        words = files.read_json(run / BACKBONE / "words.json")
+        vocabulary, spelling = Vocabulary(tokenizer, words["subwords"]), Spelling(frozenset(words["common"]))
+        return cls(name, config, tokenizer, tuple(words["markers"]), vocabulary, spelling)
+
+    def store(self, run: Path) -> None:
+        pretrained.store(run, self.config, self.tokenizer)
+        words = {"subwords": self.vocabulary.pieces, "common": sorted(self.spelling.common_words)}
+        files.write_json(run / BACKBONE / "words.json", {"markers": self.markers, **words})
+
+    def with_words_of(self, records: Records) -> Self:
+        clauses = clauses_of(records)
+        spelling = Spelling(self.spelling.common_words | Spelling.learn(clauses).common_words)
+        vocabulary = self.vocabulary.extended([spelling.clause(clause) for clause in clauses])
+        return dataclasses.replace(self, vocabulary=vocabulary, spelling=spelling)
+
+    def build(self, dtype: DTypeLike, seed: int) -> Bert:
+        if self.name == TINY:
+            return nnx.jit(lambda rngs: Bert(self.config, dtype=dtype, rngs=rngs))(nnx.Rngs(seed))
+        return Bert.from_pretrained(self.name, dtype=dtype)
+
+    @functools.cached_property
+    def edges(self) -> Tokens:
+        """The ids of [CLS] and [SEP]."""
+        return self.tokenizer.encode("").ids
+
+    def bert_tokens(self, clauses: Sequence[str]) -> list[Tokens]:
+        texts = [self.spelling.clause(clause) for clause in clauses]
+        return [text.ids for text in self.tokenizer.encode_batch(texts, add_special_tokens=False)]
+
+    def labels(self, clauses: Sequence[str], positions: int) -> list[Tokens]:
+        return self.vocabulary.labels([self.spelling.clause(clause) for clause in clauses], positions)
+
+    def marker_id(self, marker: object) -> int:
+        folded = marker.strip().lower() if isinstance(marker, str) else marker
+        if folded not in self.markers:
+            raise UsageError(
+                f"the marker {marker!r:.40} is unknown; this run knows {', '.join(self.markers)}"
+            )
+        return self.markers.index(folded)
+
+
+def clauses_of(records: Records) -> list[str]:
+    """Each record's head, then its tail."""
+    return [record[part] for record in records for part in ("head", "tail")]
+
+
+def _tiny_tokenizer(texts: Sequence[str]) -> Tokenizer:
+    """Frequent words and all letters. The library's own WordPiece trainer differs from run to run."""
+    normalise, split = normalizers.BertNormalizer().normalize_str, pre_tokenizers.BertPreTokenizer()
+    words = Counter(word for text in texts for word, _ in split.pre_tokenize_str(normalise(text)))
+    letters = [letter for letter, _ in Counter("".join(words)).most_common(128)]
+    pieces = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", *letters, *(f"##{letter}" for letter in letters)]
+    pieces = list(dict.fromkeys(pieces + [word for word, _ in words.most_common()]))[: TINY_CONFIG.vocab_size]
+    return Tokenizer.from_str(BertWordPieceTokenizer({piece: at for at, piece in enumerate(pieces)}).to_str())

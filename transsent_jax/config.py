@@ -1,0 +1,106 @@
+"""TransSent's default settings and variants. Quick to import."""
+
+from pathlib import Path
+from typing import Any
+
+from ml_collections import ConfigDict
+
+from input_pipeline.settings import DIALOGUE_PAIRS, DISCOURSE_PAIRS, default_settings
+from nlg_jax import settings
+
+TITLE = "TransSent"
+TRANSFER, FREE_TEXT, DIALOGUE = "transfer", "free_text", "dialogue"
+# The stages that train a model beside the main one. Each has a section of the config.
+ENCODER, JUDGE, HEADS = "encoder", "judge", "heads"
+SAMPLES = Path(__file__).parent / "samples"
+
+
+def default_config(task: str = TRANSFER) -> ConfigDict:
+    values = {
+        "paper": "transsent",
+        "task": task,
+        "system": "transsent",
+        "sample": "dialogue" if task == DIALOGUE else "yelp",  # the bundled data, for an empty data.path
+        "seed": 0,
+        "data": default_settings(DIALOGUE_PAIRS if task == DIALOGUE else DISCOURSE_PAIRS),
+        "model": {
+            "pretrained": "google-bert/bert-base-uncased",
+            "dropout": 0.1,
+            "dtype": "auto",
+            "width": 768,
+            "positions": 24,  # Eq 2 joins this many
+        },
+        "loss": {
+            "distance_weight": 1.0,  # λ_d
+            "ratio_weight": 1.0,  # λ_r
+            "transfer_weight": 1.0,  # 0 is Eq 10 as printed
+        },
+        ENCODER: settings.schedule(epochs=8, batch_size=32, learning_rate=5e-5),
+        JUDGE: settings.schedule(epochs=2, batch_size=32, learning_rate=5e-5),
+        HEADS: settings.schedule(epochs=20, batch_size=64, learning_rate=3e-3)
+        | {"width": 256, "latent": 32, "free_nats": 0.5, "word_dropout": 0.3},
+        **settings.training_settings(epochs=20, batch_size=64, learning_rate=1e-3),
+        "decode": {
+            "split": "test",
+            "top_k": 1,
+            "top_p": 1.0,
+            "min_tokens": 1,
+            "max_tokens": 30,
+            "repeats": 1,
+            "batch_size": 256,
+        },
+        "scoring": {"language_model": settings.LANGUAGE_MODEL},
+    }
+    config = ConfigDict(values).lock()
+    config.train.weight_decay = 0.0  # plain Adam
+    return config
+
+
+SYSTEMS: dict[str, dict[str, Any]] = {"transsent": {}, "printed_loss": {"loss.transfer_weight": 0.0}}
+VARIANTS: dict[str, dict[str, Any]] = {
+    **{name: {"system": name} | values for name, values in SYSTEMS.items()},
+    # The paper's corpora differ in their text, and in how much of it they hold out.
+    "yelp": {"sample": "yelp", "data.held_out_share": 1 / 12},
+    "wiki": {"sample": "wiki", "data.held_out_share": 4 / 88},
+    "book": {"sample": "book", "data.held_out_share": 30 / 460},
+    "tiny": {
+        "model.pretrained": settings.TINY,
+        "scoring.language_model": settings.TINY,
+        "model.width": 64,
+        "heads.width": 64,
+        **{f"{section}.max_steps": 30 for section in ("train", ENCODER, JUDGE, HEADS)},
+        **{f"{section}.learning_rate": 1e-3 for section in (ENCODER, JUDGE)},
+    },
+    "short": {"encoder.epochs": 2.0, "judge.epochs": 1.0, "train.epochs": 10.0, "heads.epochs": 10.0},
+}
+# The brief schedule of a run on the bundled sample.
+SAMPLE_SETTINGS = {
+    "encoder.epochs": 3.0,
+    "encoder.batch_size": 16,
+    "judge.epochs": 2.0,
+    "judge.batch_size": 16,
+    "train.epochs": 12.0,
+    "train.batch_size": 32,
+    "train.checkpoint_every": 1000,
+    "heads.epochs": 30.0,
+    "heads.batch_size": 32,
+}
+
+RULES = {
+    "task": settings.one_of(TRANSFER, FREE_TEXT, DIALOGUE),
+    "system": settings.one_of(*SYSTEMS),
+    "sample": settings.one_of("yelp", "wiki", "book", "dialogue"),
+    "model.width": settings.at_least(1),
+    "model.positions": settings.at_least(2),
+    "loss.distance_weight": settings.at_least(0),
+    "loss.ratio_weight": settings.at_least(0),
+    "loss.transfer_weight": settings.at_least(0),
+    **{
+        key: rule for stage in (ENCODER, JUDGE, HEADS) for key, rule in settings.schedule_rules(stage).items()
+    },
+    "heads.width": settings.at_least(1),
+    "heads.latent": settings.at_least(1),
+    "heads.free_nats": settings.at_least(0),
+    "heads.word_dropout": settings.BELOW_ONE,
+    "decode.max_tokens": ("from 1 to 1024", lambda value: 1 <= value <= 1024),
+}

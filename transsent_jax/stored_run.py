@@ -1,0 +1,40 @@
+"""Opens the trained models in a run's folder."""
+
+from pathlib import Path
+
+from flax import nnx
+from ml_collections import ConfigDict
+
+from nlg_jax.backbones import Bert
+from nlg_jax.backbones.matmul import compute_dtype
+from nlg_jax.stages import stage_folder
+from nlg_jax.training.checkpoints import best_model
+from transsent_jax.backbone import Backbone
+from transsent_jax.config import HEADS
+from transsent_jax.head_generator import HeadGenerator
+from transsent_jax.marker_judge import MarkerJudge
+from transsent_jax.model import TransSent
+
+
+class StoredRun:
+    def __init__(self, folder: Path, config: ConfigDict) -> None:
+        self.folder, self.config = folder, config
+        self.backbone = Backbone.stored(folder, config.model.pretrained)
+
+    def judge(self, stage: str) -> MarkerJudge:
+        backbone, dtype = self.backbone, compute_dtype(self.config.model.dtype)
+
+        def build(rngs: nnx.Rngs) -> MarkerJudge:
+            bert = Bert(backbone.config, dtype=dtype, rngs=rngs)
+            return MarkerJudge(bert, len(backbone.markers), backbone.edges[1], rngs)
+
+        return best_model(stage_folder(self.folder, stage), build)
+
+    def transsent(self) -> TransSent:
+        return best_model(self.folder, lambda rngs: TransSent(self.backbone, self.config, rngs))
+
+    def head_generator(self) -> HeadGenerator:
+        size = self.backbone.vocabulary.size
+        return best_model(
+            stage_folder(self.folder, HEADS), lambda rngs: HeadGenerator(size, self.config, rngs)
+        )

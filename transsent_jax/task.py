@@ -1,0 +1,72 @@
+"""What the commands do with TransSent: set up, train and load."""
+
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from ml_collections import ConfigDict
+
+from nlg_jax import run_folder, settings
+from nlg_jax.errors import UsageError
+from nlg_jax.stages import Stages, finished_key
+from transsent_jax.backbone import Backbone, Records
+from transsent_jax.config import DIALOGUE, ENCODER, HEADS, JUDGE, RULES, TRANSFER
+from transsent_jax.marker_judge import pair_width
+from transsent_jax.stored_run import StoredRun
+from transsent_jax.writer import Writer
+
+
+def batch_sizes(config: ConfigDict) -> dict[str, int]:
+    sections = ["train", ENCODER, JUDGE, *([] if config.task == TRANSFER else [HEADS])]
+    return {f"{section}.batch_size": config[section].batch_size for section in sections}
+
+
+def set_up(config: ConfigDict, splits: Mapping[str, Records], folder: Path) -> None:
+    """Starts a new run's folder, or stops if the config cannot work with its data and its BERT."""
+    train = list(splits["train"])
+    if config.task == DIALOGUE and "context" not in train[0]:
+        raise UsageError("task=dialogue needs data with a context; start from configs/dialogue.py")
+    seen = {record["marker"] for record in train}
+    markers = [marker for marker in dict.fromkeys(config.data.markers) if marker in seen]
+    if config.train.start_from:
+        backbone = _earlier_backbone(config)
+    else:
+        backbone = Backbone.fetch(config.model.pretrained, markers, train)
+    for name, records in splits.items():
+        if unknown := {record["marker"] for record in records} - set(backbone.markers):
+            origin = "train.start_from" if config.train.start_from else "the train split"
+            raise UsageError(
+                f"the {name} split has the marker {min(unknown)}, but {origin} has only "
+                f"{', '.join(backbone.markers)}; leave it out with data.markers"
+            )
+    if pair_width(config.model.positions) > backbone.config.max_position_embeddings:
+        limit = (backbone.config.max_position_embeddings - pair_width(0)) // 2
+        raise UsageError(f"model.positions must be at most {limit} for {backbone.name}")
+    backbone.with_words_of(train).store(folder)
+
+
+def train(config: ConfigDict, splits: Mapping[str, Records], stages: Stages) -> None:
+    from transsent_jax import training  # loading a run needs neither TensorBoard nor Grain
+
+    training.train(config, splits, stages)
+
+
+def load(folder: str | os.PathLike[str], overrides: Mapping[str, Any]) -> Writer:
+    folder = Path(folder).expanduser()
+    config = run_folder.read_config(folder, "transsent")
+    settings.update(config, overrides)
+    settings.check(config, RULES)
+    return Writer.of(StoredRun(folder, config))
+
+
+def _earlier_backbone(config: ConfigDict) -> Backbone:
+    folder = Path(config.train.start_from).expanduser()
+    earlier = run_folder.read_config(folder, "transsent")
+    if finished_key(folder, JUDGE) is None:
+        raise UsageError(f"train.start_from={folder} has not finished training")
+    keys = ["model.pretrained", "model.width", "model.positions"]
+    for key in keys + (["heads.width", "heads.latent"] if earlier.task == config.task != TRANSFER else []):
+        if earlier[key] != config[key]:
+            raise UsageError(f"train.start_from={folder} needs {key}={earlier[key]}")
+    return Backbone.stored(folder, earlier.model.pretrained)

@@ -1,0 +1,209 @@
+"""Writes tails with a trained TransSent, and heads with its VAE or CVAE."""
+
+import dataclasses
+import itertools
+import logging
+from collections.abc import Mapping, Sequence
+from typing import Any, Self
+
+import jax
+import numpy as np
+from ml_collections import ConfigDict
+from tqdm import tqdm
+
+from nlg_jax.backbones import Bert
+from nlg_jax.decoding.sampler import Sampling, sample
+from nlg_jax.errors import UsageError, check_text
+from nlg_jax.hashing import content_seed
+from nlg_jax.inference import map_arrays
+from transsent_jax import encodings
+from transsent_jax.backbone import Backbone, Records
+from transsent_jax.config import DIALOGUE, ENCODER, FREE_TEXT, TRANSFER
+from transsent_jax.decoder import ClauseDecoder
+from transsent_jax.head_batches import encode_turns, turn_count
+from transsent_jax.head_generator import HeadGenerator
+from transsent_jax.model import TransSent
+from transsent_jax.stored_run import StoredRun
+from transsent_jax.vocabulary import END, START
+
+log = logging.getLogger(__name__)
+
+MAX_HEAD_CHARACTERS = 2000
+CHUNK_RECORDS = 2048  # their encodings are in memory together
+
+
+@dataclasses.dataclass(frozen=True)
+class Sentence:
+    head: str
+    marker: str
+    tail: str
+    sentence: str
+    truncated: bool  # whether decode.max_tokens cut the tail short
+
+
+@dataclasses.dataclass(frozen=True)
+class Writer:
+    bert: Bert
+    model: TransSent
+    head_generator: HeadGenerator | None
+    backbone: Backbone
+    config: ConfigDict
+
+    @classmethod
+    def of(cls, run: StoredRun) -> Self:
+        heads = None if run.config.task == TRANSFER else run.head_generator()
+        return cls(run.judge(ENCODER).bert, run.transsent(), heads, run.backbone, run.config)
+
+    @property
+    def markers(self) -> tuple[str, ...]:
+        return self.backbone.markers
+
+    def generate(self, head: str, marker: str, seed: int | None = None) -> Sentence:
+        """The same arguments give the same sentence. The default seed is the run's."""
+        check_text(head, "the head")
+        return self.generate_all([{"head": head, "marker": marker}], seed)[0]
+
+    def write(self, count: int = 1, marker: str | None = None, seed: int | None = None) -> list[Sentence]:
+        """Free text. Without a `marker`, the markers take turns."""
+        return self.generate_all([{} if marker is None else {"marker": marker}] * count, seed)
+
+    def reply(self, context: Sequence[str], marker: str, seed: int | None = None) -> Sentence:
+        """A reply to the turns in `context`, oldest first."""
+        return self.generate_all([{"context": context, "marker": marker}], seed)[0]
+
+    def generate_all(self, records: Records, seed: int | None = None, first: int = 0) -> list[Sentence]:
+        """One sentence for each record, in batches. `first` is the number of records before these."""
+        seed = self.config.seed if seed is None else int(seed)
+        jobs = [self._job(record, number) for number, record in enumerate(records, first)]
+        sentences: list[Sentence] = []
+        with tqdm(
+            desc="generate", total=len(jobs), unit="text", disable=len(jobs) <= CHUNK_RECORDS
+        ) as progress:
+            for start in range(0, len(jobs), CHUNK_RECORDS):
+                chunk = jobs[start : start + CHUNK_RECORDS]
+                sentences += self._complete(self._heads(chunk, seed), [job.marker for job in chunk], seed)
+                progress.update(len(chunk))
+        return sentences
+
+    def predict(self, records: Records, decode: int = 0, first: int = 0) -> list[dict[str, Any]]:
+        """The lines of predictions.jsonl. Each further `decode` takes the next seed."""
+        sentences = self.generate_all(records, self.config.seed + decode, first)
+        rows = []
+        for record, written in zip(records, sentences, strict=True):
+            row = dict(record)
+            if self._writes_head(record):
+                row |= {"generated_head": written.head, "generated_marker": written.marker}
+            rows.append(
+                row
+                | {"prediction": written.tail, "sentence": written.sentence, "truncated": written.truncated}
+            )
+        return rows
+
+    def predict_split(self, records: Records, decode: int, first: int) -> list[dict[str, Any]]:
+        """As `predict`, but free text sees nothing of the records, which only count its sentences."""
+        if self.config.task != FREE_TEXT:
+            return self.predict(records, decode, first)
+        rows = self.predict([{}] * len(records), decode, first)
+        return [{**record, **row} for record, row in zip(records, rows, strict=True)]
+
+    def tail_vectors(self, heads: Sequence[str], markers: Sequence[int]) -> np.ndarray:
+        positions = self.config.model.positions
+        rows = encodings.clause_rows(heads, self.backbone, positions, "heads")
+        shape = (len(rows), positions, self.bert.config.hidden_size)
+        joined = encodings.side_by_side(encodings.encode(self.bert, rows, positions), shape)
+        return map_arrays(_transfer, self.model, joined, np.array(markers))
+
+    def head_vectors(self, contexts: Sequence[Sequence[str]], seeds: Sequence[int]) -> np.ndarray:
+        turns = np.stack([encode_turns(each, self.backbone, turn_count(self.config)) for each in contexts])
+        latent = self.config.heads.latent
+        noise = np.stack([np.random.default_rng(seed).standard_normal(latent, np.float32) for seed in seeds])
+        return map_arrays(_draw, self.head_generator, turns, noise)
+
+    def _writes_head(self, record: Mapping[str, Any]) -> bool:
+        task = self.config.task
+        return (task == DIALOGUE and "context" in record) or (task == FREE_TEXT and "head" not in record)
+
+    def _job(self, record: Mapping[str, Any], number: int) -> "_Job":
+        try:
+            if not self._writes_head(record):
+                return _Job(self._checked_head(record), (), self._marker_of(record), number)
+            if self.config.task == DIALOGUE:
+                return _Job(None, _checked_context(record["context"]), self._marker_of(record), 0)
+            marker = self._marker_of(record) if "marker" in record else number % len(self.markers)
+            return _Job(None, (), marker, number)
+        except UsageError as error:
+            raise UsageError(f"input {number + 1}: {error}") from None
+
+    def _marker_of(self, record: Mapping[str, Any]) -> int:
+        if "marker" not in record:
+            raise UsageError(f"a marker is needed; this run knows {', '.join(self.markers)}")
+        return self.backbone.marker_id(record["marker"])
+
+    def _checked_head(self, record: Mapping[str, Any]) -> str:
+        if "head" not in record:
+            other = " or a context" if self.config.task == DIALOGUE else ""
+            raise UsageError(f"a {self.config.task} run needs a head{other}")
+        check_text(head := record["head"], "the head")
+        if len(head) > MAX_HEAD_CHARACTERS:
+            raise UsageError(
+                f"the head has {len(head):,} characters; a clause may have {MAX_HEAD_CHARACTERS:,}"
+            )
+        if not any(map(str.isalnum, head)):
+            raise UsageError(f"the head has no word: {head!r:.40}")
+        return head
+
+    def _heads(self, jobs: Sequence["_Job"], seed: int) -> list[str]:
+        written: list[tuple[str, bool]] = []
+        if self.head_generator is not None and (wanted := [job for job in jobs if job.head is None]):
+            seeds = [content_seed(seed, job.context, job.marker, job.number) for job in wanted]
+            vectors = self.head_vectors([job.context for job in wanted], seeds)
+            written = self._decode(self.head_generator.decoder, vectors, seeds)
+        heads = (text for text, _ in written)
+        return [next(heads) if job.head is None else job.head for job in jobs]
+
+    def _complete(self, heads: Sequence[str], markers: Sequence[int], seed: int) -> list[Sentence]:
+        spelling = self.backbone.spelling
+        seeds = [
+            content_seed(seed, spelling.clause(head), marker)
+            for head, marker in zip(heads, markers, strict=True)
+        ]
+        tails = self._decode(self.model.decoder, self.tail_vectors(heads, markers), seeds)
+        return [
+            Sentence(head, marker, tail, spelling.sentence(head, marker, tail), truncated)
+            for head, marker, (tail, truncated) in zip(
+                heads, (self.markers[at] for at in markers), tails, strict=True
+            )
+        ]
+
+    def _decode(
+        self, decoder: ClauseDecoder, vectors: np.ndarray, seeds: Sequence[int]
+    ) -> list[tuple[str, bool]]:
+        def inputs(indices: range, rows: int) -> np.ndarray:
+            return np.pad(vectors[indices.start : indices.stop], ((0, rows - len(indices)), (0, 0)))
+
+        decode, backbone = self.config.decode, self.backbone
+        batches = sample(decoder, inputs, seeds, Sampling.of(decode, (START,), END), decode.batch_size)
+        rows = sorted(itertools.chain.from_iterable(finished for finished, _ in batches))
+        return [
+            (backbone.spelling.clause(backbone.vocabulary.decode(row.tokens)), row.truncated) for row in rows
+        ]
+
+
+@dataclasses.dataclass(frozen=True)
+class _Job:
+    head: str | None  # None if it is to be written
+    context: Sequence[str]
+    marker: int
+    number: int  # tells apart sentences that have no input of their own
+
+
+def _checked_context(context: object) -> Sequence[str]:
+    if not isinstance(context, list | tuple) or not context:
+        raise UsageError(f"the context must be a list of turns and not empty, but it is {context!r:.60}")
+    for turn in context:
+        check_text(turn, "a turn")
+    return [" ".join(turn.split()) for turn in context]
+
+
+_transfer = jax.jit(TransSent.transfer)
+_draw = jax.jit(HeadGenerator.draw)
