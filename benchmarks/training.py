@@ -9,7 +9,6 @@ import jax
 import numpy as np
 import torch
 import torch.fx.experimental._config
-from flax import nnx
 from ml_collections import ConfigDict
 
 from benchmarks import torch_batches, torch_planet
@@ -76,8 +75,8 @@ def _jax_contestant(
     train, model = config.train, workload.jax_model(config)
     schedule = make_schedule(train.learning_rate, train.warmup_steps, RUN_STEPS)
     optimiser = make_optimiser(schedule, train.weight_decay, is_new, train.new_layer_boost)
-    loss, mesh = functools.partial(planet_loss, config=config), make_mesh(1, train.batch_size)
-    steps = Steps(nnx.graphdef(model), loss, optimiser, mesh, config.seed)
+    loss, mesh = functools.partial(planet_loss, config=config), make_mesh({}, train.batch_size)
+    steps = Steps(model, loss, optimiser, mesh, config.seed)
     batches = (collate(step) for step in itertools.chain(*rounds))
     with clock.running():
         state = steps.start(parameters(model))

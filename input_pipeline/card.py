@@ -1,14 +1,21 @@
 """The data card: the papers' table of statistics for this data, and what was dropped or changed."""
 
+import contextlib
+import json
 import logging
 from collections import Counter
 from collections.abc import Iterable
+from pathlib import Path
 
+from input_pipeline.errors import DataError
 from input_pipeline.rows import Record, Tally
 from input_pipeline.settings import LIST_FIELDS, PLANNED_TEXT, RECORD_FIELDS, SPLITS, Settings
 from input_pipeline.spool import Spool
 
 logger = logging.getLogger(__name__)
+
+CARD_FILE = "data_card.json"
+FORMAT_VERSION = 1  # of a prepared folder
 
 Card = dict[str, dict[str, dict[str, object]]]  # heading, row, column
 SIZES = "Data"
@@ -61,3 +68,10 @@ def log_card(card: Card) -> None:
             )
             lines.append(f"  {name}: {', '.join(values)}")
     logger.info("\n".join(lines))
+
+
+def check_version(folder: Path) -> None:
+    """Refuses a folder that a later release prepared. Anybody else's folder passes."""
+    with contextlib.suppress(OSError, json.JSONDecodeError, UnicodeError, KeyError, TypeError):
+        if json.loads((folder / CARD_FILE).read_bytes())["format_version"] > FORMAT_VERSION:
+            raise DataError(f"{folder} was prepared by a newer release; upgrade to open it")

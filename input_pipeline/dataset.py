@@ -4,11 +4,12 @@ import dataclasses
 import hashlib
 import json
 import logging
+import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from input_pipeline.card import Card, log_card
+from input_pipeline.card import CARD_FILE, FORMAT_VERSION, Card, log_card
 from input_pipeline.errors import DataError
 from input_pipeline.preparation import Prepared, prepare
 from input_pipeline.rows import Record
@@ -17,8 +18,6 @@ from input_pipeline.settings import RECORD_FIELDS, SPLITS, Settings, checked_set
 from input_pipeline.sources import content_digest, local_files
 
 logger = logging.getLogger(__name__)
-
-_CARD_FILE = "data_card.json"
 
 
 @dataclasses.dataclass(frozen=True)
@@ -29,7 +28,11 @@ class Dataset:
 
 
 def load_dataset(settings: Mapping[str, Any], cache_dir: Path) -> Dataset:
-    """Prepares a TFDS data set under `cache_dir`, unless it is there already."""
+    return open_dataset(prepare_once(settings, cache_dir), settings["kind"])
+
+
+def prepare_once(settings: Mapping[str, Any], cache_dir: str | os.PathLike[str]) -> Path:
+    """Prepares a TFDS data set under `cache_dir`, unless it is there already, and returns its folder."""
     checked = checked_settings(settings)
     with local_files(checked.path) as files:
         folder = Path(cache_dir).resolve() / _cache_key(content_digest(files), checked)
@@ -39,11 +42,15 @@ def load_dataset(settings: Mapping[str, Any], cache_dir: Path) -> Dataset:
                     log_card(prepared.card)
                     raise DataError(f"{checked.path}: {prepared.why_empty()}")
                 _store_in_cache(prepared, checked.kind, folder)
+    return folder
+
+
+def open_dataset(folder: Path, kind: str) -> Dataset:
     from input_pipeline import tfds_store
 
-    summary = json.loads((folder / _CARD_FILE).read_bytes())
+    summary = json.loads((folder / CARD_FILE).read_bytes())
     log_card(summary["card"])
-    fields, stored = RECORD_FIELDS[checked.kind], tfds_store.version_folder(folder / "tfds", checked.kind)
+    fields, stored = RECORD_FIELDS[kind], tfds_store.version_folder(folder.resolve() / "tfds", kind)
     splits: dict[str, Any] = {split: tfds_store.open_split(stored, split, fields) for split in SPLITS}
     return Dataset(splits, summary["fingerprint"], summary["card"])
 
@@ -85,8 +92,8 @@ def _store(prepared: Prepared, kind: str, folder: Path) -> None:
     tfds_store.write_splits(
         folder / "tfds", kind, prepared.fields, {split: prepared.records(split) for split in filled}
     )
-    summary = {"fingerprint": _fingerprint(prepared), "card": prepared.card}
-    (folder / _CARD_FILE).write_text(json.dumps(summary, indent=2) + "\n", encoding="utf-8")
+    summary = {"format_version": FORMAT_VERSION, "fingerprint": _fingerprint(prepared), "card": prepared.card}
+    (folder / CARD_FILE).write_text(json.dumps(summary, indent=2) + "\n", encoding="utf-8")
 
 
 def _fingerprint(prepared: Prepared) -> str:

@@ -10,6 +10,7 @@ import urllib.request
 from collections.abc import Iterator, Sequence
 from pathlib import Path, PurePosixPath
 
+from input_pipeline.card import check_version
 from input_pipeline.errors import DataError
 from input_pipeline.readers.files import File
 from input_pipeline.readers.folders import list_folder
@@ -52,6 +53,7 @@ def content_digest(files: Sequence[File]) -> str:
 
 def _files_at(path: Path, name: str) -> list[File]:
     if path.is_dir():
+        check_version(path)
         return list_folder(path, name)
     if not path.is_file():
         raise DataError(f"{name}: {'not a regular file' if path.exists() else 'no such file or folder'}")

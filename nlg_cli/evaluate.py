@@ -5,40 +5,45 @@ Rows have prediction, and either target (and maybe keyphrases) or head and marke
 
 import argparse
 import json
+import pathlib
 from collections.abc import Mapping
-from pathlib import Path
 
 from input_pipeline.records import Record, read_records
-from nlg_cli import outputs, papers, runtime
-from nlg_jax import files, run_folder
+from nlg_cli import cluster, outputs, papers, runtime
+from nlg_jax import files, hosts, run_folder
 from nlg_jax.errors import UsageError
+from nlg_jax.files import to_path
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--input", required=True, type=Path, help="the predictions")
-    parser.add_argument("--output", type=Path, help="a JSON file for the scores, which are also printed")
-    parser.add_argument("--workdir", type=Path, help="a run whose judges add their scores")
+    parser.add_argument("--input", required=True, type=to_path, help="the predictions")
+    parser.add_argument("--output", type=to_path, help="a JSON file for the scores, which are also printed")
+    parser.add_argument("--workdir", type=to_path, help="a run whose judges add their scores")
+    cluster.add_arguments(parser)
 
 
 def run(arguments: argparse.Namespace, overrides: Mapping[str, str]) -> None:
     if overrides:
         raise UsageError(f"evaluate has no settings, but got {', '.join(overrides)}")
     output = arguments.output and outputs.checked(arguments.output, arguments.input)
-    folder = arguments.workdir and arguments.workdir.expanduser()
+    folder = arguments.workdir
     config = folder and run_folder.read_config(folder)
-    paper, rows = _read(arguments.input, config and config.paper)
+    paper, rows = _read(files.local_copy(arguments.input), config and config.paper)
 
     scoring = papers.module(paper, "scores")
     if config:
+        cluster.join(arguments, overrides)
         runtime.set_up_jax()
     scoring.announce_gaps(config)
     scores = scoring.score_file(rows, folder, config)
+    if not hosts.is_leader():
+        return
     if output:
         files.write_json(output, scores)
     print(json.dumps(scores, indent=2))
 
 
-def _read(path: Path, paper: str | None) -> tuple[str, list[Record]]:
+def _read(path: pathlib.Path, paper: str | None) -> tuple[str, list[Record]]:
     first = read_records(path, required=["prediction"])[0]
     is_pair = first.keys() & {"head", "generated_head"} and "target" not in first
     if (paper or ("transsent" if is_pair else "planet")) == "planet":

@@ -6,13 +6,13 @@
 import argparse
 import json
 from collections.abc import Mapping
-from pathlib import Path
 from typing import Any
 
 from input_pipeline.records import read_records
-from nlg_cli import outputs, papers, runtime
-from nlg_jax import files, run_folder, settings
+from nlg_cli import cluster, outputs, papers, runtime
+from nlg_jax import files, hosts, run_folder, settings
 from nlg_jax.errors import UsageError
+from nlg_jax.files import to_path
 
 # The options that each task takes in place of --input, and the fields of its records.
 OPTIONS = {
@@ -31,22 +31,23 @@ MAX_COUNT = 1_000_000
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--workdir", required=True, type=Path, help="the folder of a trained run")
+    parser.add_argument("--workdir", required=True, type=to_path, help="the folder of a trained run")
     source = parser.add_mutually_exclusive_group()
-    source.add_argument("--input", type=Path, help="a file of records")
+    source.add_argument("--input", type=to_path, help="a file of records")
     source.add_argument("--statement", help="PLANET: one statement or title")
     source.add_argument("--head", help="TransSent: one clause to go on from")
     source.add_argument("--context", action="append", help="dialogue: an earlier turn; repeat, oldest first")
     source.add_argument("--count", type=int, help="free text: how many sentences to write")
     parser.add_argument("--keyphrase", action="append", help="goes with --statement; repeat for more")
     parser.add_argument("--marker", help="TransSent: the word that joins the clauses, such as but")
-    parser.add_argument("--output", type=Path, help="where the predictions go (default: print them)")
+    parser.add_argument("--output", type=to_path, help="where the predictions go (default: print them)")
+    cluster.add_arguments(parser)
 
 
 def run(arguments: argparse.Namespace, overrides: Mapping[str, str]) -> None:
     if fixed := [key for key in overrides if key != "seed" and not key.startswith("decode.")]:
         raise UsageError(f"generate can change only seed and decode.*, not {', '.join(fixed)}")
-    folder = arguments.workdir.expanduser()
+    folder = arguments.workdir
     config = run_folder.read_config(folder)
     settings.update(config, {"decode.repeats": 1, **overrides})
     paths = [
@@ -56,11 +57,14 @@ def run(arguments: argparse.Namespace, overrides: Mapping[str, str]) -> None:
     ]
     records = _records(arguments, config.get("task", config.paper))
 
+    cluster.join(arguments, overrides)
     task = papers.module(config.paper, "task")
     runtime.set_up_jax()
     writer = task.load(folder, overrides)
     for decode, path in enumerate(paths):
         rows = writer.predict(records, decode)
+        if not hosts.is_leader():
+            continue
         if path:
             files.write_json_lines(path, rows)
         else:
@@ -76,7 +80,7 @@ def _records(arguments: argparse.Namespace, task: str) -> list[dict[str, Any]]:
     if arguments.input and given:
         raise UsageError(f"--{next(iter(given))} does not go with --input, whose records have their own")
     if arguments.input:
-        return read_records(arguments.input, *FIELDS[task])
+        return read_records(files.local_copy(arguments.input), *FIELDS[task])
     if given.keys() - set(OPTIONS[task]) or (
         task != "free_text" and not given.keys() & {"statement", "head", "context"}
     ):

@@ -3,12 +3,16 @@
 import argparse
 import importlib
 import logging
+import os
 import sys
+import time
+import traceback
 from collections.abc import Sequence
 
 from input_pipeline.errors import DataError
 from nlg_cli import papers, runtime
-from nlg_jax.errors import UsageError
+from nlg_jax import hosts
+from nlg_jax.errors import Stopped, UsageError
 
 # Each names a module here with `add_arguments(parser)` and `run(arguments, overrides)`.
 COMMANDS = {
@@ -18,6 +22,7 @@ COMMANDS = {
     "prepare": "turn a corpus into train, validation and test records",
 }
 OVERRIDE = "--config."
+LAST_WORDS_SECONDS = 2  # the other hosts abort when the leader goes, so they get time to leave first
 
 
 def main() -> None:
@@ -41,9 +46,23 @@ def run_command(argv: Sequence[str]) -> None:
     try:
         arguments.run(arguments, overrides)
     except (DataError, UsageError, OSError) as error:
-        parser.exit(2, f"error: {error}\n")
+        _exit(2, f"error: {error}")
+    except Stopped as stop:
+        _exit(128 + stop.signal, f"stopped: {stop}")
     except KeyboardInterrupt:
-        parser.exit(130, "stopped\n")
+        _exit(130, "stopped")
+    except Exception:
+        if hosts.count() == 1:
+            raise
+        _exit(1, traceback.format_exc())
+
+
+def _exit(status: int, message: str) -> None:
+    print(message, file=sys.stderr, flush=True)
+    if hosts.count() > 1:
+        time.sleep(LAST_WORDS_SECONDS if hosts.is_leader() else 0)
+        os._exit(status)  # an orderly exit would wait for hosts that may never come
+    sys.exit(status)
 
 
 def _take_overrides(argv: Sequence[str]) -> tuple[list[str], dict[str, str]]:

@@ -5,11 +5,13 @@ Data settings are changed with --config.data.KEY=VALUE, as in --config.data.max_
 
 import argparse
 import logging
+import pathlib
 from collections.abc import Mapping
-from pathlib import Path
 
 from nlg_cli import config_files
+from nlg_jax import files
 from nlg_jax.errors import UsageError
+from nlg_jax.files import to_path
 
 log = logging.getLogger(__name__)
 
@@ -17,7 +19,7 @@ log = logging.getLogger(__name__)
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--config", required=True, help=config_files.HELP)
     parser.add_argument("--input", help="a file, a folder, a URL or tfds:NAME; by default, data.path")
-    parser.add_argument("--output", required=True, type=Path, help="a new or empty folder")
+    parser.add_argument("--output", required=True, type=to_path, help="a new or empty folder")
 
 
 def run(arguments: argparse.Namespace, overrides: Mapping[str, str]) -> None:
@@ -30,7 +32,13 @@ def run(arguments: argparse.Namespace, overrides: Mapping[str, str]) -> None:
     if not settings["path"]:
         raise UsageError("prepare needs --input")
 
-    from input_pipeline.dataset import write_dataset
+    output = arguments.output
+    if files.in_bucket(output) and output.exists():
+        raise UsageError(f"{output}: already exists, and is not overwritten. Give a new folder")
 
-    write_dataset(settings, arguments.output.expanduser())
+    from input_pipeline import dataset
+    from nlg_cli import data
+
+    dataset.write_dataset(data.with_local_path(settings), pathlib.Path(files.on_disk(output)))
+    files.upload(output, last=dataset.CARD_FILE)
     log.info("Wrote %s", arguments.output)

@@ -4,20 +4,26 @@ Any setting can be changed with --config.KEY=VALUE, as in --config.data.path=my_
 """
 
 import argparse
+import contextlib
+import functools
 import logging
 from collections.abc import Mapping, Sequence
-from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from ml_collections import ConfigDict
 
-from nlg_cli import config_files, papers, runtime
-from nlg_jax import files, run_folder
+from nlg_cli import cluster, config_files, papers, runtime
+from nlg_jax import files, hosts, run_folder
 from nlg_jax.evaluation.scoring import Assessment
+from nlg_jax.files import Path, to_path
 from nlg_jax.stages import MAIN, Stages
+
+if TYPE_CHECKING:
+    from input_pipeline.dataset import Dataset
 
 log = logging.getLogger(__name__)
 
+BATCHES_PER_PART = 8  # for each device. An interruption loses at most one part of the predictions
 SAMPLE_NOTE = (
     "No data.path was given, so this run uses the bundled sample (model-written examples) and a brief "
     "schedule. It shows the pipeline at work; its scores mean little."
@@ -26,67 +32,91 @@ SAMPLE_NOTE = (
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--config", required=True, help=config_files.HELP)
-    parser.add_argument("--workdir", required=True, type=Path, help="the run's folder")
+    parser.add_argument("--workdir", required=True, type=to_path, help="the run's folder")
     parser.add_argument(
         "--reuse",
         action="append",
         default=[],
-        type=Path,
+        type=to_path,
         metavar="RUN",
         help="copy, not train, each stage that this run has finished with the same data and settings",
     )
+    cluster.add_arguments(parser)
 
 
 def run(arguments: argparse.Namespace, overrides: Mapping[str, str]) -> None:
-    config, folder = config_files.load_config(arguments.config, overrides), arguments.workdir.expanduser()
+    config, folder = config_files.load_config(arguments.config, overrides), arguments.workdir
     run_folder.check_compatible(folder, config)
-    donors = [run.expanduser() for run in arguments.reuse]
-    for donor in donors:
+    for donor in arguments.reuse:
         run_folder.read_config(donor)
-
-    from input_pipeline.dataset import load_dataset
-
-    notes = [] if config.data.path else [SAMPLE_NOTE]
-    for note in notes:
-        log.info(note)
-    path = config.data.path or str(papers.module(config.paper, "config").SAMPLES / config.sample)
-    data = load_dataset(config.data.to_dict() | {"path": path}, folder / run_folder.CACHE)
-
-    from nlg_jax.training.mesh import make_mesh
-
-    task, scores = papers.module(config.paper, "task"), papers.module(config.paper, "scores")
-    runtime.set_up_jax()
-    for key, size in task.batch_sizes(config).items():
-        make_mesh(config.mesh.data, size, key)  # a misfit should stop the run before it is stored
-    finished = all((folder / name).exists() for name in run_folder.OUTPUTS)
-    if not finished:
-        scores.announce_gaps(config)
-    if not (folder / run_folder.CONFIG).exists():
-        task.set_up(config, data.splits, folder)
-    run_folder.claim(folder, config, data.fingerprint)
-    if finished:
-        log.info("This run is finished: see %s", folder / run_folder.REPORT)
-        return
-    with run_folder.locked(folder):
-        task.train(config, data.splits, Stages(folder, data.fingerprint, donors))
+    cluster.join(arguments, overrides)
+    finished = hosts.on_leader(lambda: all((folder / name).exists() for name in run_folder.OUTPUTS))
+    with contextlib.ExitStack() as stack:
+        if not finished:
+            hosts.on_leader(lambda: stack.enter_context(run_folder.locked(folder)))
+        data = _start(config, folder, finished)
+        if finished:
+            log.info("This run is finished: see %s", folder / run_folder.REPORT)
+            return
+        papers.module(config.paper, "task").train(
+            config, data.splits, Stages(folder, data.fingerprint, arguments.reuse)
+        )
         decodes = _predict(config, list(data.splits[config.decode.split]), folder)
-        assessment = scores.assess(config, data.splits, decodes, folder)
+        assessment = papers.module(config.paper, "scores").assess(config, data.splits, decodes, folder)
         scored = f"Scores are on the {config.decode.split} split, as the mean of {len(decodes)} decode(s)."
         assessment = assessment._replace(
-            notes=[*notes, scored, *assessment.notes], tables={**assessment.tables, **data.card}
+            notes=[*([] if config.data.path else [SAMPLE_NOTE]), scored, *assessment.notes],
+            tables={**assessment.tables, **data.card},
         )
-        _report(config, assessment, decodes[0], folder)
+        hosts.on_leader(lambda: _report(config, assessment, decodes[0], folder))
+
+
+def _start(config: ConfigDict, folder: Path, finished: bool) -> "Dataset":
+    """Whatever can stop the run does so before the folder is claimed."""
+    from nlg_cli import data
+    from nlg_jax.training.mesh import make_mesh
+
+    task = papers.module(config.paper, "task")
+    runtime.set_up_jax()
+    if not finished:
+        for section in task.schedules(config):
+            make_mesh(config.mesh, config[section].batch_size, config.train.accumulate, section)
+    if not config.data.path:
+        log.info(SAMPLE_NOTE)
+    path = config.data.path or str(papers.module(config.paper, "config").SAMPLES / config.sample)
+    dataset = data.load(config.data.to_dict() | {"path": path}, folder / run_folder.CACHE)
+    if not finished:
+        hosts.on_each(lambda: papers.module(config.paper, "scores").announce_gaps(config))
+
+    def claim() -> None:
+        run_folder.check_compatible(folder, config)  # again, now that no other process can claim it
+        if not (folder / run_folder.CONFIG).exists():
+            task.set_up(config, dataset.splits, folder)
+        run_folder.claim(folder, config, dataset.fingerprint)
+
+    hosts.on_leader(claim)
+    return dataset
 
 
 def _predict(config: ConfigDict, records: Sequence[Mapping[str, Any]], folder: Path) -> list[list[Any]]:
-    task = papers.module(config.paper, "task")
-    paths = [run_folder.decode_path(folder / run_folder.PREDICTIONS, n) for n in range(config.decode.repeats)]
-    writer = None
-    for decode, path in enumerate(paths):
-        if not path.exists():
-            writer = writer or task.load(folder, {"decode.batch_size": config.decode.batch_size})
-            files.write_json_lines(path, writer.predict_split(records, decode, 0))
-    return [files.read_json_lines(path) for path in paths]
+    from nlg_jax.spreading import in_parts
+
+    task, size = papers.module(config.paper, "task"), config.decode.batch_size
+    writer = functools.cache(lambda: task.load(folder, {"decode.batch_size": size}))
+
+    def predict(decode: int) -> list[Any]:
+        def part(at: range) -> list[Any]:
+            return writer().predict_split(records[at.start : at.stop], decode, at.start)
+
+        path = run_folder.decode_path(folder / run_folder.PREDICTIONS, decode)
+        parts = folder / run_folder.CACHE / path.stem
+        if not hosts.on_leader(path.exists):
+            rows = in_parts(part, len(records), BATCHES_PER_PART * size, parts, path.stem)
+            hosts.on_leader(lambda: files.write_json_lines(path, rows))
+            hosts.on_leader(parts.rmtree)
+        return files.read_json_lines(path)
+
+    return [predict(decode) for decode in range(config.decode.repeats)]
 
 
 def _report(config: ConfigDict, assessment: Assessment, predictions: Sequence[Any], folder: Path) -> None:
@@ -94,11 +124,8 @@ def _report(config: ConfigDict, assessment: Assessment, predictions: Sequence[An
 
     files.write_json(folder / run_folder.RESULTS, assessment.results)
     log.info("Scores: %s", ", ".join(f"{key} {value:.2f}" for key, value in assessment.results.items()))
-    logs = {MAIN: folder / run_folder.METRICS}
-    logs |= {
-        path.parent.name: path
-        for path in sorted((folder / run_folder.STAGES).glob(f"*/{run_folder.METRICS}"))
-    }
+    stages = {MAIN: folder} | {stage.name: stage for stage in files.children(folder / run_folder.STAGES)}
+    logs = {name: path for name, stage in stages.items() if (path := stage / run_folder.METRICS).exists()}
     write_report(
         folder / run_folder.REPORT,
         title=f"{papers.module(config.paper, 'config').TITLE}: {folder.resolve().name}",

@@ -1,10 +1,18 @@
-"""The error for mistakes that a user can mend."""
+"""The errors that the command line reports without a traceback."""
 
 import re
 
 
 class UsageError(ValueError):
-    """A setting, path or argument is wrong. The command line prints the message without a traceback."""
+    """A setting, path or argument is wrong."""
+
+
+class Stopped(Exception):
+    """Training saved its state and ended early, because a signal asked it to."""
+
+    def __init__(self, message: str, signal: int) -> None:
+        super().__init__(message)
+        self.signal = signal
 
 
 def check_text(value: object, what: str) -> None:

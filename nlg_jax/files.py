@@ -1,16 +1,46 @@
-"""Writes that leave either the whole file or none of it."""
+"""Files on a disk or in a bucket. A write leaves either the whole file or none of it."""
 
+import atexit
+import functools
 import json
+import os
+import pathlib
+import shutil
+import tempfile
 from collections.abc import Iterable, Mapping
-from pathlib import Path
 from typing import Any
+
+from etils.epath import Path
+
+from nlg_jax.hashing import content_hash
+
+__all__ = ["Path"]
+
+
+def in_bucket(path: str | os.PathLike[str]) -> bool:
+    return os.fspath(path).startswith("gs://")
+
+
+def to_path(name: str | os.PathLike[str]) -> Path:
+    if in_bucket(name):
+        import fsspec.config
+
+        # Other hosts, and Orbax, write behind the back of a cached listing.
+        fsspec.config.conf.setdefault("gcs", {})["use_listings_cache"] = False
+    return Path(name).expanduser()
 
 
 def write_bytes(path: Path, content: bytes) -> None:
+    if in_bucket(path):  # an object appears whole, and a bucket has neither folders nor renames
+        path.write_bytes(content)
+        return
     path.parent.mkdir(parents=True, exist_ok=True)
     partial = path.with_name(f".{path.name}.partial")
-    partial.write_bytes(content)
-    partial.replace(path)
+    with open(partial, "wb") as file:
+        file.write(content)
+        file.flush()
+        os.fsync(file.fileno())
+    os.replace(partial, path)
 
 
 def write_text(path: Path, text: str) -> None:
@@ -32,3 +62,47 @@ def read_json(path: Path) -> Any:
 def read_json_lines(path: Path) -> list[Any]:
     """Reads what `write_json_lines` wrote. Users' files go through `input_pipeline`."""
     return [json.loads(line) for line in path.read_bytes().splitlines()]
+
+
+def children(folder: Path) -> list[Path]:
+    """Sorted. In a bucket, an empty folder is a missing one."""
+    return sorted(child for child in folder.iterdir() if child != folder) if folder.is_dir() else []
+
+
+def copy(source: Path, target: Path, last: str = "") -> None:
+    """Copies a file or a folder. The entry named `last` arrives last, and so shows that the copy is whole."""
+    if source.is_dir():
+        for child in sorted(children(source), key=lambda child: child.name == last):
+            copy(child, target / child.name)
+    else:
+        if not in_bucket(target):
+            target.parent.mkdir(parents=True, exist_ok=True)
+        source.copy(target, overwrite=True)
+
+
+def on_disk(path: Path) -> Path:
+    """`path` itself, or for a bucket's path a stand-in on this machine that lasts as long as the process."""
+    return Path(_scratch(), content_hash(str(path.parent)), path.name) if in_bucket(path) else path
+
+
+def local_copy(name: str | os.PathLike[str]) -> pathlib.Path:
+    """A file or folder where any library can open it. A bucket's is downloaded once."""
+    path = to_path(name)
+    if in_bucket(path) and not on_disk(path).exists():
+        if not path.exists():
+            raise FileNotFoundError(f"{path}: no such file or folder")
+        copy(path, on_disk(path))
+    return pathlib.Path(on_disk(path))
+
+
+def upload(path: Path, last: str = "") -> None:
+    """Makes `path` hold what was written to `on_disk(path)`."""
+    if in_bucket(path):
+        copy(on_disk(path), path, last)
+
+
+@functools.cache
+def _scratch() -> str:
+    folder = tempfile.mkdtemp(prefix="planet-jax-")
+    atexit.register(shutil.rmtree, folder, ignore_errors=True)
+    return folder

@@ -1,5 +1,6 @@
 """Runs a network over rows of token ids of any lengths, with little padding and few shapes."""
 
+import functools
 import itertools
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
@@ -7,16 +8,25 @@ from typing import Any
 import numpy as np
 from jax import Array
 
+from nlg_jax.spreading import spread
+
 BATCH_TOKENS = 1024
 MIN_WIDTH = 16
 BATCH_ROWS = 256
+ROWS_PER_DEVICE = 256
 
-# (ids [rows, width], mask [rows, width], capacity in tokens) -> [rows, ...]
-Network = Callable[[np.ndarray, np.ndarray, int], Array]
+# (model, ids [rows, width], mask [rows, width], capacity in tokens) -> [rows, ...]
+Network = Callable[[Any, np.ndarray, np.ndarray, int], Array]
 
 
-def map_rows(network: Network, rows: Sequence[Sequence[int]], max_width: int) -> list[np.ndarray]:
-    """The network's output for each row, in the order of `rows`."""
+def map_rows(network: Network, model: Any, rows: Sequence[Sequence[int]], max_width: int) -> list[np.ndarray]:
+    """The network's output for each row, in the order of `rows`. All hosts and devices share the work."""
+    return spread(functools.partial(_on_device, network, max_width), model, rows, ROWS_PER_DEVICE)
+
+
+def _on_device(
+    network: Network, max_width: int, model: Any, rows: Sequence[Sequence[int]]
+) -> list[np.ndarray]:
     most_tokens = min(_power_of_two(sum(map(len, rows))), BATCH_TOKENS)
     outputs: dict[int, np.ndarray] = {}
 
@@ -31,7 +41,7 @@ def map_rows(network: Network, rows: Sequence[Sequence[int]], max_width: int) ->
             mask, ids = np.zeros((most_rows, width), bool), np.zeros((most_rows, width), np.int32)
             mask[: len(batch)] = np.arange(width) < np.array([[len(rows[index])] for index in batch])
             ids[mask] = [token for index in batch for token in rows[index]]
-            outputs.update(zip(batch, np.asarray(network(ids, mask, capacity)), strict=False))
+            outputs.update(zip(batch, np.asarray(network(model, ids, mask, capacity)), strict=False))
     return [outputs[index] for index in range(len(rows))]
 
 

@@ -4,13 +4,13 @@ import contextlib
 import json
 import re
 from collections.abc import Iterator
-from pathlib import Path
 from typing import Any
 
 from ml_collections import ConfigDict
 
 from nlg_jax import files, settings
 from nlg_jax.errors import UsageError
+from nlg_jax.files import Path
 
 FORMAT_VERSION = 1
 CONFIG = "config.json"
@@ -22,12 +22,18 @@ REPORT = "report.html"
 OUTPUTS = (METRICS, CHECKPOINTS, PREDICTIONS, RESULTS, REPORT)
 TENSORBOARD = "tensorboard"
 TRAINING_OUTPUTS = (METRICS, CHECKPOINTS, TENSORBOARD)
+PROFILE = "profile"
 BACKBONE = "backbone"
 STAGES = "stages"
 CACHE = "cache"  # can be made again from the data
 
 # A run may go on elsewhere, and its data may move, since the fingerprint is compared.
-MAY_CHANGE = ("mesh.", "train.log_every", "train.checkpoint_every", "decode.batch_size", "data.path")
+MAY_CHANGE = (
+    "mesh.",
+    *(f"train.{key}" for key in (*settings.SHARED_BY_STAGES, "checkpoint_every")),
+    "decode.batch_size",
+    "data.path",
+)
 
 
 def decode_path(first: Path, decode: int) -> Path:
@@ -87,9 +93,12 @@ def check_compatible(folder: Path, config: ConfigDict) -> None:
 
 @contextlib.contextmanager
 def locked(folder: Path) -> Iterator[None]:
-    """Keeps a second process from working on the same run."""
+    """Keeps a second process from working on the same run. A bucket has no locks."""
     import filelock
 
+    if files.in_bucket(folder):
+        yield
+        return
     try:
         held = filelock.FileLock(folder / ".lock").acquire(blocking=False)
     except filelock.Timeout:

@@ -11,6 +11,7 @@ from nlg_jax.errors import UsageError
 
 TINY = "tiny-random"  # in place of a pretrained model's name: a very small random one
 LANGUAGE_MODEL = "openai-community/gpt2"
+SHARED_BY_STAGES = ("log_every", "accumulate", "remat", "profile")
 
 Rule = tuple[str, Callable[[Any], bool]]  # what a value must be, and the test for it
 
@@ -47,7 +48,11 @@ RULES: dict[str, Rule] = {
     "train.weight_decay": at_least(0),
     "train.log_every": at_least(1),
     "train.checkpoint_every": at_least(1),
-    "mesh.data": ("at least 1, or -1 for all devices", lambda value: value >= 1 or value == -1),
+    "train.accumulate": at_least(1),
+    **dict.fromkeys(
+        ("mesh.data", "mesh.fsdp", "mesh.tensor"),
+        ("at least 1, or -1 for the remaining devices", lambda value: value >= 1 or value == -1),
+    ),
     "decode.split": one_of("validation", "test"),
     "decode.top_k": at_least(0),
     "decode.top_p": ("above 0 and at most 1", lambda value: 0 < value <= 1),
@@ -72,15 +77,18 @@ def training_settings(epochs: float, batch_size: int, learning_rate: float) -> d
         "log_every": 10,
         "checkpoint_every": config_dict.placeholder(int),  # unset: each epoch, or 1000 if that is sooner
         "start_from": "",
+        "accumulate": 1,
+        "remat": False,
+        "profile": False,
     }
-    return {"train": train, "mesh": {"data": -1}}
+    return {"train": train, "mesh": {"data": -1, "fsdp": 1, "tensor": 1}}
 
 
 def for_stage(config: ConfigDict, section: str) -> ConfigDict:
     """The config of a stage beside the main one: `train` holds the schedule in `section`, and defaults."""
     own = config[section]
     train = training_settings(own.epochs, own.batch_size, own.learning_rate)["train"]
-    train |= {"max_steps": own.max_steps, "log_every": config.train.log_every}
+    train |= {"max_steps": own.max_steps} | {key: config.train[key] for key in SHARED_BY_STAGES}
     return ConfigDict(config.to_dict() | {"train": train}).lock()
 
 

@@ -2,13 +2,12 @@
 
 import dataclasses
 import logging
-import shutil
 from collections.abc import Callable, Sequence
-from pathlib import Path
 
 from ml_collections import ConfigDict
 
-from nlg_jax import files, run_folder, settings
+from nlg_jax import files, hosts, run_folder, settings
+from nlg_jax.files import Path
 from nlg_jax.hashing import content_hash
 
 log = logging.getLogger(__name__)
@@ -31,7 +30,7 @@ def training_inputs(config: ConfigDict, name: str) -> dict[str, object]:
     """The settings of the train loop that shape a stage's weights."""
     flat = settings.flatten({"seed": config.seed, "train": config.train})
     if earlier := flat["train.start_from"]:
-        run = Path(earlier).expanduser()
+        run = files.to_path(earlier)
         flat["train.start_from"] = finished_key(run, MAIN) or f"{name} of {run.resolve()}"
     return {key: value for key, value in flat.items() if not key.startswith(run_folder.MAY_CHANGE)}
 
@@ -45,24 +44,22 @@ class Stages:
     def do(self, name: str, inputs: object, work: Callable[[Path], None]) -> str:
         """Has `work` fill the stage's folder unless that is done. Returns the key, for later stages."""
         key, folder = content_hash(name, self.data_fingerprint, inputs), stage_folder(self.run, name)
-        if (folder / DONE).exists():
-            return key
-        if donor := next((run for run in self.donors if finished_key(run, name) == key), None):
-            log.info("Stage %s: taken from %s", name, donor)
-            _copy(stage_folder(donor, name), folder, name)
-        else:
+        if not hosts.on_leader(lambda: (folder / DONE).exists() or self._take_from_donor(name, key)):
             log.info("Stage %s", name)
             work(folder)
-        files.write_json(folder / DONE, {"key": key})
+            hosts.on_leader(lambda: files.write_json(folder / DONE, {"key": key}))
         return key
 
-
-def _copy(source: Path, folder: Path, name: str) -> None:
-    folder.mkdir(parents=True, exist_ok=True)
-    for path in source.iterdir():
-        if path.name != DONE and (name != MAIN or path.name in run_folder.TRAINING_OUTPUTS):
-            if path.is_dir():
-                shutil.rmtree(folder / path.name, ignore_errors=True)
-                shutil.copytree(path, folder / path.name)
-            else:
-                shutil.copyfile(path, folder / path.name)
+    def _take_from_donor(self, name: str, key: str) -> bool:
+        donor = next((run for run in self.donors if finished_key(run, name) == key), None)
+        if donor is None:
+            return False
+        log.info("Stage %s: taken from %s", name, donor)
+        folder = stage_folder(self.run, name)
+        for path in files.children(stage_folder(donor, name)):
+            if path.name != DONE and (name != MAIN or path.name in run_folder.TRAINING_OUTPUTS):
+                if (folder / path.name).is_dir():  # what this run had begun
+                    (folder / path.name).rmtree()
+                files.copy(path, folder / path.name)
+        files.write_json(folder / DONE, {"key": key})
+        return True

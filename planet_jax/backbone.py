@@ -2,7 +2,6 @@
 
 import dataclasses
 from collections.abc import Iterable
-from pathlib import Path
 from typing import Self
 
 from flax import nnx
@@ -10,6 +9,7 @@ from jax.typing import DTypeLike
 from tokenizers import ByteLevelBPETokenizer, Tokenizer
 
 from nlg_jax.backbones import Bart, BartConfig, pretrained
+from nlg_jax.files import Path
 from nlg_jax.settings import TINY
 from planet_jax.vocabulary import Vocabulary
 

@@ -9,20 +9,19 @@ import functools
 import itertools
 import logging
 from collections.abc import Callable, Iterator, Sequence
-from pathlib import Path
 from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
-from tqdm import tqdm
 
-from input_pipeline.packing import Ladder, pad_rows, rungs_for
-from nlg_jax import files
+from input_pipeline.packing import pad_rows, round_up
 from nlg_jax.backbones import Bart
 from nlg_jax.backbones.packing import Packing
-from nlg_jax.hashing import content_seed
+from nlg_jax.files import Path
+from nlg_jax.hashing import content_hash, content_seed
+from nlg_jax.spreading import in_parts, spread
 from planet_jax.examples import Example, Tokens, prompt
 from planet_jax.vocabulary import Vocabulary
 
@@ -30,6 +29,8 @@ log = logging.getLogger(__name__)
 
 MASKED_SHARE = 0.2
 BATCH_SIZE = 16
+PART = 64 * BATCH_SIZE  # what one device fills before the fills are stored
+SIZE_STEPS = 256, 32, 32  # of tokens, width and gaps
 
 Span = tuple[int, int]
 
@@ -63,10 +64,18 @@ def add_mask_negatives(
     if not pairs:
         return
     clozes = [cloze for _, cloze in pairs]
-    path = cache / f"mask-fills-{content_seed(key, clozes):032x}.jsonl"
-    if not path.exists():
-        files.write_json_lines(path, ({"fills": fills} for fills in fill_gaps(build(), clozes, vocabulary)))
-    for (example, cloze), row in zip(pairs, files.read_json_lines(path), strict=True):
+    filler = functools.cache(build)
+
+    def fill(at: range) -> list[dict[str, list[int]]]:
+        part = spread(
+            functools.partial(fill_gaps, vocabulary=vocabulary), filler(), clozes[at.start : at.stop], PART
+        )
+        return [{"fills": fills} for fills in part]
+
+    rows = in_parts(
+        fill, len(clozes), PART, cache / f"mask-fills-{content_hash(key, clozes)}", "MASK negatives"
+    )
+    for (example, cloze), row in zip(pairs, rows, strict=True):
         example.refilled = vocabulary.sentence_rule.split(cloze.filled(row["fills"]))
 
 
@@ -86,15 +95,18 @@ def _content_words(tokens: Tokens, vocabulary: Vocabulary) -> Iterator[tuple[str
             yield "".join(vocabulary.words[token] for token in tokens[start:stop]), (start, stop)
 
 
-def fill_gaps(bart: Bart, clozes: Sequence[Cloze], vocabulary: Vocabulary) -> Iterator[list[int]]:
+def fill_gaps(bart: Bart, clozes: Sequence[Cloze], vocabulary: Vocabulary) -> list[list[int]]:
     """For each cloze, one token for each gap."""
     batches = [clozes[start : start + BATCH_SIZE] for start in range(0, len(clozes), BATCH_SIZE)]
     needs = [_needs(batch) for batch in batches]
-    ladder, limits = Ladder(needs, rungs_for(len(batches))), np.max(needs, axis=0).tolist()
+    # Coarse sizes, so that all parts share a few programs.
+    shapes = [[round_up(*both) for both in zip(need, SIZE_STEPS, strict=True)] for need in needs]
+    capacity, width, gaps = np.max(shapes, axis=0).tolist()
+    width = min(width, bart.config.max_position_embeddings)
     # Tokens that differ only in letter case share a number, so that "Tax" never replaces "tax".
     word_numbers = np.unique(vocabulary.words, return_inverse=True)[1]
-    for batch, need in zip(tqdm(batches, desc="MASK negatives", unit="batch"), needs, strict=True):
-        capacity, width, gaps = ladder.fit(need, limits)
+    filled: list[list[int]] = []
+    for batch in batches:
         shape = (BATCH_SIZE, width)
         masked = [[vocabulary.bos, *c.filled([vocabulary.mask] * len(c.gaps)), vocabulary.eos] for c in batch]
         original = pad_rows([[*prompt(vocabulary), *cloze.text] for cloze in batch], shape, vocabulary.pad)
@@ -108,7 +120,8 @@ def fill_gaps(bart: Bart, clozes: Sequence[Cloze], vocabulary: Vocabulary) -> It
                 bart, pad_rows(masked, shape, vocabulary.pad), original, before_gap, allowed, capacity
             ).tolist()
         )
-        yield from (list(itertools.islice(fills, len(cloze.gaps))) for cloze in batch)
+        filled += (list(itertools.islice(fills, len(cloze.gaps))) for cloze in batch)
+    return filled
 
 
 def _needs(batch: Sequence[Cloze]) -> tuple[int, int, int]:

@@ -1,13 +1,13 @@
 """Which fields PLANET's predictions are scored on, and the control shown beside them."""
 
 from collections.abc import Callable, Mapping, Sequence
-from pathlib import Path
 from typing import Any
 
 from ml_collections import ConfigDict
 
 from nlg_jax.evaluation import text_metrics
 from nlg_jax.evaluation.scoring import Assessment, mean_scores
+from nlg_jax.files import Path
 
 Rows = Sequence[Mapping[str, Any]]
 

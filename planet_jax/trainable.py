@@ -2,7 +2,6 @@
 
 import itertools
 from collections.abc import Iterator, Mapping, Sequence
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -13,7 +12,8 @@ from ml_collections import ConfigDict
 from input_pipeline.batches import Batches, Plan
 from nlg_jax.backbones import Bart
 from nlg_jax.backbones.matmul import compute_dtype
-from nlg_jax.training.trainable import Terms
+from nlg_jax.files import Path
+from nlg_jax.training.trainable import Terms, Trainable
 from planet_jax import model
 from planet_jax.backbone import Backbone
 from planet_jax.batches import Batch, RowsLayout, make_rows
@@ -24,7 +24,7 @@ from planet_jax.mask_filling import add_mask_negatives
 from planet_jax.negatives import Negatives
 
 
-class PlanetTrainable(Batches):
+class PlanetTrainable(Batches, Trainable):
     is_new = staticmethod(model.is_new)
 
     def __init__(

@@ -1,6 +1,7 @@
 """BART's tokenizer with [SN] added, and what PLANET needs to know about each token."""
 
 from collections.abc import Sequence
+from typing import cast
 
 import numpy as np
 from tokenizers import Tokenizer
@@ -14,7 +15,7 @@ class Vocabulary:
     def __init__(self, tokenizer: Tokenizer, config: BartConfig) -> None:
         self._tokenizer = pretrained.for_plain_text(tokenizer)
         self.bos, self.pad, self.eos = config.bos_token_id, config.pad_token_id, config.eos_token_id
-        self.start, self.mask = config.decoder_start_token_id, tokenizer.token_to_id("<mask>")
+        self.start, self.mask = config.decoder_start_token_id, cast(int, tokenizer.token_to_id("<mask>"))
         # [SN] has an id but no spelling, so no text can be mistaken for it.
         self.sn = max(tokenizer.get_vocab_size(), config.vocab_size)
         self.size = self.sn + 1

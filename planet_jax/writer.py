@@ -11,13 +11,14 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 from ml_collections import ConfigDict
-from tqdm import tqdm
 
 from input_pipeline.packing import pad_rows, round_up
+from nlg_jax import hosts
 from nlg_jax.decoding.sampler import Finished, Sampling, sample
 from nlg_jax.errors import UsageError, check_text
 from nlg_jax.evaluation.phrases import phrases_in
 from nlg_jax.hashing import content_seed
+from nlg_jax.spreading import progress, spread
 from planet_jax.decoder import PlanetDecoder, SentenceLogits, Sources
 from planet_jax.examples import Source, make_sources, prompt
 from planet_jax.model import Planet, Planner
@@ -49,7 +50,7 @@ class Writer:
     def __init__(self, model: Planet, vocabulary: Vocabulary, config: ConfigDict) -> None:
         self._vocabulary, self._config = vocabulary, config
         self._decoder = PlanetDecoder(model, SentenceLogits.of(vocabulary, model.bart.tokens.bias.shape[0]))
-        self._plan_candidates = jnp.asarray(vocabulary.is_content_word)
+        self._plan_candidates = vocabulary.is_content_word
         self._sampling = Sampling.of(config.decode, (*prompt(vocabulary), vocabulary.sn), vocabulary.eos)
 
     def generate(self, statement: str, keyphrases: Sequence[str] = (), seed: int | None = None) -> Text:
@@ -65,20 +66,27 @@ class Writer:
         vocabulary, seed = self._vocabulary, self._config.seed if seed is None else int(seed)
         sources = make_sources(records, vocabulary, self._config.model.max_source_tokens, "generate")
         seeds = [content_seed(seed, source.tokens(vocabulary)) for source in sources]
-        texts: dict[int, Text] = {}
-        batches = sample(
-            self._decoder, _Inputs(sources, vocabulary), seeds, self._sampling, self._config.decode.batch_size
-        )
-        with tqdm(desc="generate", total=len(records), unit="text", disable=len(records) == 1) as progress:
-            for finished, state in batches:
-                plans = self._plans(finished, state.hidden)
-                for row in finished:
-                    texts[row.number] = self._text(row, plans, records[row.number].get("keyphrases", ()))
-                progress.update(len(finished))
-        if cut := sum(text.truncated for text in texts.values()):
+        with progress("generate", len(records), "text", shown=len(records) > 1) as bar:
+
+            def write(decoder: PlanetDecoder, share: Sequence[int]) -> list[Text]:
+                inputs, texts = _Inputs([sources[at] for at in share], vocabulary), {}
+                for finished, state in sample(
+                    decoder, inputs, [seeds[at] for at in share], self._sampling, size
+                ):
+                    plans = self._plans(decoder.model.planner, finished, state.hidden)
+                    for row in finished:
+                        texts[row.number] = self._text(
+                            row, plans, records[share[row.number]].get("keyphrases", ())
+                        )
+                    bar.update(len(finished) * hosts.count())
+                return [texts[number] for number in range(len(share))]
+
+            size = self._config.decode.batch_size
+            written = spread(write, self._decoder, range(len(records)), size)
+        if cut := sum(text.truncated for text in written):
             limit = self._sampling.max_tokens
-            log.info("generate: %d of %d texts were cut at decode.max_tokens=%d", cut, len(texts), limit)
-        return [texts[index] for index in range(len(records))]
+            log.info("generate: %d of %d texts were cut at decode.max_tokens=%d", cut, len(written), limit)
+        return written
 
     def predict(self, records: Sequence[Mapping[str, Any]], decode: int = 0) -> list[dict[str, Any]]:
         """The lines of predictions.jsonl. Each further `decode` takes the next seed."""
@@ -97,9 +105,11 @@ class Writer:
     def _sentence_starts(self, row: Finished) -> list[int]:
         return [position for position, token in enumerate(row.tokens) if token == self._vocabulary.sn]
 
-    def _plans(self, finished: Sequence[Finished], hidden: Array) -> dict[tuple[int, int], list[str]]:
+    def _plans(
+        self, planner: Planner | None, finished: Sequence[Finished], hidden: Array
+    ) -> dict[tuple[int, int], list[str]]:
         """The plan at each [SN], by slot and position."""
-        if (planner := self._decoder.model.planner) is None:
+        if planner is None:
             return {}
         places = [(row.slot, position) for row in finished for position in self._sentence_starts(row)]
         best = []

@@ -4,7 +4,6 @@ import dataclasses
 import functools
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from pathlib import Path
 from typing import Any, Self
 
 from flax import nnx
@@ -14,6 +13,7 @@ from tokenizers import BertWordPieceTokenizer, Tokenizer, normalizers, pre_token
 from nlg_jax import files
 from nlg_jax.backbones import Bert, BertConfig, pretrained
 from nlg_jax.errors import UsageError
+from nlg_jax.files import Path
 from nlg_jax.run_folder import BACKBONE
 from nlg_jax.settings import TINY
 from transsent_jax.spelling import Spelling

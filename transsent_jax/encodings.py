@@ -4,18 +4,18 @@ import functools
 import io
 import logging
 from collections.abc import Sequence
-from pathlib import Path
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
-from tqdm import tqdm
 
-from nlg_jax import files
+from nlg_jax import files, hosts
 from nlg_jax.backbones import Bert
 from nlg_jax.backbones.packing import Packing
+from nlg_jax.files import Path
 from nlg_jax.inference import map_rows
+from nlg_jax.spreading import progress
 from transsent_jax.backbone import Backbone
 
 log = logging.getLogger(__name__)
@@ -35,7 +35,7 @@ def clause_rows(clauses: Sequence[str], backbone: Backbone, positions: int, labe
 
 def encode(bert: Bert, rows: Sequence[Ids], positions: int) -> list[np.ndarray]:
     """[subwords, width] in float16 for each row, without [CLS] and [SEP]."""
-    states = map_rows(functools.partial(_last_layer, bert), rows, positions + 2)
+    states = map_rows(_last_layer, bert, rows, positions + 2)
     return [each[1 : len(row) - 1] for row, each in zip(rows, states, strict=True)]
 
 
@@ -56,18 +56,27 @@ class EncodingStore:
         self._paths = [folder / f"{number}.npy" for number in range(len(self._chunks))]
 
     def fill(self, bert: Bert, positions: int) -> None:
-        for path, rows in zip(tqdm(self._paths, desc="encode", unit="chunk"), self._chunks, strict=True):
-            if not path.exists():
-                np.save(content := io.BytesIO(), np.concatenate(encode(bert, rows, positions)))
-                files.write_bytes(path, content.getvalue())
+        done = hosts.on_leader(lambda: [path.exists() for path in self._paths])
+        with progress("encode", len(done), "chunk", initial=sum(done)) as bar:
+            for path, rows, is_done in zip(self._paths, self._chunks, done, strict=True):
+                if not is_done:
+                    hosts.on_leader(functools.partial(_write, path, encode(bert, rows, positions)))
+                    bar.update()
 
     def open(self) -> dict[Ids, np.ndarray]:
         """Views of the files: nothing is read until a batch needs it."""
         encodings: dict[Ids, np.ndarray] = {}
         for path, rows in zip(self._paths, self._chunks, strict=True):
             ends = np.cumsum([len(row) - 2 for row in rows])
-            encodings.update(zip(rows, np.split(np.asarray(np.load(path, "r")), ends[:-1]), strict=True))
+            encodings.update(
+                zip(rows, np.split(np.asarray(np.load(files.local_copy(path), "r")), ends[:-1]), strict=True)
+            )
         return encodings
+
+
+def _write(path: Path, encodings: Sequence[np.ndarray]) -> None:
+    np.save(content := io.BytesIO(), np.concatenate(encodings))
+    files.write_bytes(path, content.getvalue())
 
 
 @functools.partial(jax.jit, static_argnames="capacity")

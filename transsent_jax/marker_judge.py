@@ -99,7 +99,7 @@ def marker_loss(judge: MarkerJudge, batch: PairBatch, key: Array | None, dropout
 
 def predict_markers(judge: MarkerJudge, pairs: Sequence[Pair], positions: int) -> list[int]:
     rows = [pair.ids for pair in pairs]
-    return np.array(map_rows(functools.partial(_likeliest, judge), rows, pair_width(positions))).tolist()
+    return np.array(map_rows(_likeliest, judge, rows, pair_width(positions))).tolist()
 
 
 @functools.partial(jax.jit, static_argnames="capacity")

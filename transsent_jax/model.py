@@ -6,7 +6,7 @@ from flax import nnx
 from jax import Array
 from ml_collections import ConfigDict
 
-from nlg_jax.backbones.layers import Linear
+from nlg_jax.backbones.layers import Linear, normal
 from nlg_jax.backbones.matmul import compute_dtype, matmul
 from transsent_jax.backbone import Backbone
 from transsent_jax.decoder import ClauseDecoder
@@ -19,7 +19,7 @@ class TransSent(nnx.Module):
         width, markers, dtype = config.model.width, len(backbone.markers), compute_dtype(config.model.dtype)
         joined = config.model.positions * backbone.config.hidden_size
         self.dtype = dtype
-        self.projection = Linear(joined, width, dtype=dtype, rngs=rngs)
+        self.projection = Linear(joined, width, kernel_init=normal, dtype=dtype, rngs=rngs)
         self.marker_matrices = nnx.Param(jnp.tile(jnp.eye(width), markers))  # each M_r, side by side
         self.marker_vectors = nnx.Param(jax.random.normal(rngs.params(), (markers, width)))
         self.translation = Linear(2 * width, width, use_bias=False, dtype=dtype, rngs=rngs)

@@ -4,7 +4,6 @@ import functools
 import statistics
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from pathlib import Path
 from typing import Any
 
 import nltk
@@ -13,6 +12,7 @@ from ml_collections import ConfigDict
 from input_pipeline.text import text_key
 from nlg_jax.evaluation import perplexity
 from nlg_jax.evaluation.scoring import Assessment, mean_scores
+from nlg_jax.files import Path
 from transsent_jax import dependence
 from transsent_jax.backbone import Records
 from transsent_jax.config import DIALOGUE, ENCODER, JUDGE

@@ -1,12 +1,11 @@
 """Opens the trained models in a run's folder."""
 
-from pathlib import Path
-
 from flax import nnx
 from ml_collections import ConfigDict
 
 from nlg_jax.backbones import Bert
 from nlg_jax.backbones.matmul import compute_dtype
+from nlg_jax.files import Path
 from nlg_jax.stages import stage_folder
 from nlg_jax.training.checkpoints import best_model
 from transsent_jax.backbone import Backbone

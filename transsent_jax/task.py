@@ -2,13 +2,13 @@
 
 import os
 from collections.abc import Mapping
-from pathlib import Path
 from typing import Any
 
 from ml_collections import ConfigDict
 
 from nlg_jax import run_folder, settings
 from nlg_jax.errors import UsageError
+from nlg_jax.files import Path, to_path
 from nlg_jax.stages import Stages, finished_key
 from transsent_jax.backbone import Backbone, Records
 from transsent_jax.config import DIALOGUE, ENCODER, HEADS, JUDGE, RULES, TRANSFER
@@ -17,9 +17,9 @@ from transsent_jax.stored_run import StoredRun
 from transsent_jax.writer import Writer
 
 
-def batch_sizes(config: ConfigDict) -> dict[str, int]:
-    sections = ["train", ENCODER, JUDGE, *([] if config.task == TRANSFER else [HEADS])]
-    return {f"{section}.batch_size": config[section].batch_size for section in sections}
+def schedules(config: ConfigDict) -> list[str]:
+    """The config's sections that train something."""
+    return ["train", ENCODER, JUDGE, *([] if config.task == TRANSFER else [HEADS])]
 
 
 def set_up(config: ConfigDict, splits: Mapping[str, Records], folder: Path) -> None:
@@ -53,7 +53,7 @@ def train(config: ConfigDict, splits: Mapping[str, Records], stages: Stages) -> 
 
 
 def load(folder: str | os.PathLike[str], overrides: Mapping[str, Any]) -> Writer:
-    folder = Path(folder).expanduser()
+    folder = to_path(folder)
     config = run_folder.read_config(folder, "transsent")
     settings.update(config, overrides)
     settings.check(config, RULES)
@@ -61,7 +61,7 @@ def load(folder: str | os.PathLike[str], overrides: Mapping[str, Any]) -> Writer
 
 
 def _earlier_backbone(config: ConfigDict) -> Backbone:
-    folder = Path(config.train.start_from).expanduser()
+    folder = to_path(config.train.start_from)
     earlier = run_folder.read_config(folder, "transsent")
     if finished_key(folder, JUDGE) is None:
         raise UsageError(f"train.start_from={folder} has not finished training")

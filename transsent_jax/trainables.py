@@ -10,7 +10,7 @@ from ml_collections import ConfigDict
 
 from input_pipeline.batches import Batches
 from nlg_jax.backbones.matmul import compute_dtype
-from nlg_jax.training.trainable import Terms
+from nlg_jax.training.trainable import Terms, Trainable
 from transsent_jax import marker_judge
 from transsent_jax.backbone import Backbone, Records
 from transsent_jax.batches import Batch, Triple, TripleLayout
@@ -24,7 +24,7 @@ SPLITS = ("train", "validation")
 KL_ANNEALING_SHARE = 0.5  # of the steps, over which the KL term's weight rises from 0 to 1
 
 
-class JudgeTrainable(Batches):
+class JudgeTrainable(Batches, Trainable):
     is_new = staticmethod(marker_judge.is_new)
 
     def __init__(self, config: ConfigDict, splits: Mapping[str, Records], backbone: Backbone) -> None:
@@ -40,8 +40,12 @@ class JudgeTrainable(Batches):
     def loss(self, model: MarkerJudge, batch: PairBatch, key: Array | None) -> Terms:
         return marker_judge.marker_loss(model, batch, key, self._config.model.dropout)
 
+    def validation_loss(self, validation: Mapping[str, float]) -> float:
+        """The error rate. Cross-entropy rises with a judge's confidence while it is still getting better."""
+        return 100 - validation["validation_accuracy"]
 
-class _FromScratch(Batches):
+
+class _FromScratch(Batches, Trainable):
     def is_new(self, parameter: str) -> bool:
         """With no pretrained weights beside them, none needs a higher rate."""
         return False

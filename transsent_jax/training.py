@@ -2,11 +2,11 @@
 
 import functools
 from collections.abc import Callable, Mapping
-from pathlib import Path
 
 from ml_collections import ConfigDict
 
 from nlg_jax import run_folder, settings
+from nlg_jax.files import to_path
 from nlg_jax.stages import MAIN, Stages, stage_folder, training_inputs
 from nlg_jax.training import loop
 from nlg_jax.training.trainable import Trainable
@@ -65,7 +65,7 @@ def _stage_config(config: ConfigDict, name: str) -> ConfigDict:
     own = settings.for_stage(config, name)
     own.seed = (config.seed + (name == JUDGE)) % 2**31  # apart from the encoder: another order and classifier
     if config.train.start_from:
-        earlier = Path(config.train.start_from).expanduser()
+        earlier = to_path(config.train.start_from)
         if name != HEADS or run_folder.read_config(earlier).task == config.task:
             own.train.start_from = str(stage_folder(earlier, name))
     return own

@@ -9,13 +9,13 @@ from typing import Any, Self
 import jax
 import numpy as np
 from ml_collections import ConfigDict
-from tqdm import tqdm
 
 from nlg_jax.backbones import Bert
-from nlg_jax.decoding.sampler import Sampling, sample
+from nlg_jax.decoding.sampler import Finished, Sampling, sample
 from nlg_jax.errors import UsageError, check_text
 from nlg_jax.hashing import content_seed
 from nlg_jax.inference import map_arrays
+from nlg_jax.spreading import progress, spread
 from transsent_jax import encodings
 from transsent_jax.backbone import Backbone, Records
 from transsent_jax.config import DIALOGUE, ENCODER, FREE_TEXT, TRANSFER
@@ -76,13 +76,11 @@ class Writer:
         seed = self.config.seed if seed is None else int(seed)
         jobs = [self._job(record, number) for number, record in enumerate(records, first)]
         sentences: list[Sentence] = []
-        with tqdm(
-            desc="generate", total=len(jobs), unit="text", disable=len(jobs) <= CHUNK_RECORDS
-        ) as progress:
+        with progress("generate", len(jobs), "text", shown=len(jobs) > CHUNK_RECORDS) as bar:
             for start in range(0, len(jobs), CHUNK_RECORDS):
                 chunk = jobs[start : start + CHUNK_RECORDS]
                 sentences += self._complete(self._heads(chunk, seed), [job.marker for job in chunk], seed)
-                progress.update(len(chunk))
+                bar.update(len(chunk))
         return sentences
 
     def predict(self, records: Records, decode: int = 0, first: int = 0) -> list[dict[str, Any]]:
@@ -178,12 +176,19 @@ class Writer:
     def _decode(
         self, decoder: ClauseDecoder, vectors: np.ndarray, seeds: Sequence[int]
     ) -> list[tuple[str, bool]]:
-        def inputs(indices: range, rows: int) -> np.ndarray:
-            return np.pad(vectors[indices.start : indices.stop], ((0, rows - len(indices)), (0, 0)))
-
         decode, backbone = self.config.decode, self.backbone
-        batches = sample(decoder, inputs, seeds, Sampling.of(decode, (START,), END), decode.batch_size)
-        rows = sorted(itertools.chain.from_iterable(finished for finished, _ in batches))
+
+        def write(decoder: ClauseDecoder, share: Sequence[int]) -> list[Finished]:
+            def inputs(indices: range, rows: int) -> np.ndarray:
+                return np.pad(
+                    vectors[share[indices.start : indices.stop]], ((0, rows - len(indices)), (0, 0))
+                )
+
+            sampling = Sampling.of(decode, (START,), END)
+            batches = sample(decoder, inputs, [seeds[at] for at in share], sampling, decode.batch_size)
+            return sorted(itertools.chain.from_iterable(finished for finished, _ in batches))
+
+        rows = spread(write, decoder, list(range(len(seeds))), decode.batch_size)
         return [
             (backbone.spelling.clause(backbone.vocabulary.decode(row.tokens)), row.truncated) for row in rows
         ]

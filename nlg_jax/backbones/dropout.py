@@ -9,15 +9,16 @@ class Dropout:
     """Draws a new mask at each call. Make one for each forward pass; without a key it does nothing."""
 
     def __init__(self, rate: float = 0.0, key: Array | None = None) -> None:
-        self._rate = rate
+        self._rate, self._calls = rate, 0
         self._seed = jax.random.bits(key) if key is not None and rate else None
 
     def __call__(self, x: Array) -> Array:
         if self._seed is None:
             return x
-        self._seed = _mix(self._seed + 1)
+        self._calls += 1  # a plain number, so that a rematerialised layer may draw too
+        seed = _mix(self._seed + self._calls)
         index = jnp.arange(x.size, dtype=jnp.uint32).reshape(x.shape)
-        keep = _mix(index * jnp.uint32(0x9E3779B1) ^ self._seed) >= jnp.uint32(self._rate * 2**32)
+        keep = _mix(index * jnp.uint32(0x9E3779B1) ^ seed) >= jnp.uint32(self._rate * 2**32)
         return jnp.where(keep, x * (1 / (1 - self._rate)), 0)
 
 

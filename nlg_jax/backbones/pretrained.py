@@ -37,14 +37,14 @@ class Config:
 Shape = TypeVar("Shape", bound=Config)
 
 
-def store(run: Path, config: Config, tokenizer: Tokenizer) -> None:
+def store(run: files.Path, config: Config, tokenizer: Tokenizer) -> None:
     """With these two files and a checkpoint, a run opens without the pretrained model."""
     files.write_json(run / BACKBONE / "config.json", dataclasses.asdict(config))
     files.write_text(run / BACKBONE / "tokenizer.json", tokenizer.to_str())
 
 
-def read_stored(run: Path, shape: type[Shape]) -> tuple[Shape, Tokenizer]:
-    tokenizer = Tokenizer.from_str((run / BACKBONE / "tokenizer.json").read_text("utf-8"))
+def read_stored(run: files.Path, shape: type[Shape]) -> tuple[Shape, Tokenizer]:
+    tokenizer = Tokenizer.from_str((run / BACKBONE / "tokenizer.json").read_text())
     return shape(**files.read_json(run / BACKBONE / "config.json")), for_plain_text(tokenizer)
 
 
@@ -78,7 +78,7 @@ def grow_token_table(weights: Weights, rows: int) -> Weights:
 
 def locate(name: str | os.PathLike[str]) -> Path:
     """The folder of a model, given as a folder or a hub name."""
-    folder = Path(name).expanduser()
+    folder = files.local_copy(name)
     if not folder.is_dir():
         folder = _download(str(name))
     for needed in ("config.json", "*.safetensors"):

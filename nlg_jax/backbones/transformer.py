@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
+import jax
 from flax import nnx
 from jax import Array
 from jax.typing import DTypeLike
@@ -32,6 +33,7 @@ class Layer(nnx.Module):
         if shape.activation not in ACTIVATIONS:
             raise UsageError(f"this model uses {shape.activation}; known: {', '.join(ACTIVATIONS)}")
         self.shape, width = nnx.static(shape), shape.width
+        self.remat = False  # whether the backward pass computes the layer again, to save memory
         self.attention = Attention(width, shape.heads, dtype=dtype, rngs=rngs)
         self.attention_norm = layer_norm(width, shape.epsilon, dtype=dtype, rngs=rngs)
         if shape.reads_source:
@@ -61,7 +63,10 @@ class Layer(nnx.Module):
             inner = ACTIVATIONS[self.shape.activation](self.expand(x))
             return self.contract(dropout(inner) if self.shape.drops_inner else inner)
 
-        x = add(x, lambda x: self.attention(x, packing, own, causal), self.attention_norm)
-        if source is not None:
-            x = add(x, lambda x: self.cross_attention(x, packing, source), self.cross_attention_norm)
-        return add(x, feed_forward, self.output_norm)
+        def whole(x: Array) -> Array:
+            x = add(x, lambda x: self.attention(x, packing, own, causal), self.attention_norm)
+            if source is not None:
+                x = add(x, lambda x: self.cross_attention(x, packing, source), self.cross_attention_norm)
+            return add(x, feed_forward, self.output_norm)
+
+        return jax.checkpoint(whole)(x) if self.remat else whole(x)

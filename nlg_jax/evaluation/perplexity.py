@@ -45,7 +45,7 @@ class LanguageModel:
         if not rows:
             return {}
         new = [row for row in dict.fromkeys(rows) if row not in self._totals]
-        totals = map_rows(functools.partial(_surprise, self._network), new, config.n_positions)
+        totals = map_rows(_surprise, self._network, new, config.n_positions)
         self._totals.update(zip(new, map(float, totals), strict=True))
         nll = math.fsum(self._totals[row] for row in rows) / sum(len(row) - 1 for row in rows)
         return {"ppl": math.exp(nll), "nll": nll}

@@ -2,7 +2,6 @@
 
 import json
 from collections.abc import Mapping, Sequence
-from pathlib import Path
 from typing import Any
 
 import jinja2
@@ -11,7 +10,7 @@ from nlg_jax.evaluation import loss_curves
 from nlg_jax.evaluation.highlights import split_into_stretches
 from nlg_jax.evaluation.phrases import phrases_in
 from nlg_jax.evaluation.scoring import Assessment
-from nlg_jax.files import write_text
+from nlg_jax.files import Path, write_text
 
 SAMPLES_SHOWN = 20
 

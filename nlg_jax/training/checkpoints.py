@@ -1,89 +1,225 @@
 """Orbax checkpoints. The latest is kept for resuming, and the best by validation loss for use."""
 
-import operator
-from collections.abc import Callable
-from pathlib import Path
-from typing import Any, TypeVar
+import functools
+import logging
+import math
+import re
+import time
+from collections.abc import Callable, Mapping
+from typing import Any, Self, TypeVar
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 import orbax.checkpoint as ocp
 from flax import nnx
-from jax.sharding import Sharding
-from orbax.checkpoint import checkpoint_managers as policies
 
-from nlg_jax import run_folder
+from nlg_jax import files, hosts, run_folder
 from nlg_jax.errors import UsageError
-from nlg_jax.training.optimiser import dotted
+from nlg_jax.files import Path
+from nlg_jax.training.mesh import dotted
 from nlg_jax.training.step import TrainState, parameters
+
+log = logging.getLogger(__name__)
 
 Model = TypeVar("Model", bound=nnx.Module)
 
-_score = operator.itemgetter("validation_loss")
+FACTS = "metrics"  # a JSON file in a folder of the same name: the validation loss and the checksums
+# Trouble with the machine or the network says nothing about a checkpoint, so it must not pass one over.
+NOT_DAMAGE = re.compile("UNAVAILABLE|UNAUTHENTICATED|PERMISSION_DENIED|RESOURCE_EXHAUSTED|DEADLINE_EXCEEDED")
 
 
-def open_checkpoints(folder: Path, read_only: bool = False) -> ocp.CheckpointManager:
+def directory(folder: Path) -> Path:
+    return (files.to_path(folder) / run_folder.CHECKPOINTS).resolve()
+
+
+class Checkpoints:
     """Use it in a `with` block: leaving waits for a save in the background, and raises if that failed."""
-    keep = [policies.LatestN(n=1), policies.BestN(get_metric_fn=_score, reverse=True, n=1)]
-    options = ocp.CheckpointManagerOptions(
-        best_fn=_score,
-        best_mode="min",
-        preservation_policy=policies.AnyPreservationPolicy(keep),
-        cleanup_tmp_directories=not read_only,
-        create=not read_only,
-    )
-    return ocp.CheckpointManager((folder / run_folder.CHECKPOINTS).resolve(), options=options)
 
+    def __init__(self, folder: Path) -> None:
+        self._directory = directory(folder)
+        self._losses = hosts.on_leader(lambda: _survey(self._directory, tidy=True))  # by step
+        self._saving: tuple[int, float] | None = None
+        facts = ocp.handlers.create_default_handler_registry(**{FACTS: ocp.JsonCheckpointHandler(FACTS)})
+        self._saver = ocp.AsyncCheckpointer(ocp.CompositeCheckpointHandler(handler_registry=facts))
 
-def save(manager: ocp.CheckpointManager, step: int, state: TrainState, validation_loss: float) -> None:
-    items = {name: ocp.args.StandardSave(part) for name, part in state._asdict().items()}
-    manager.save(step, args=ocp.args.Composite(**items), metrics={"validation_loss": validation_loss})
+    def __enter__(self) -> Self:
+        return self
 
+    def __exit__(self, kind: type | None, *_: object) -> None:
+        if kind is None or hosts.count() == 1:  # else the other hosts may be gone, and waiting would hang
+            self.finish_saving()
 
-def restore(manager: ocp.CheckpointManager, step: int, sharding: Sharding, **like: Any) -> dict[str, Any]:
-    """The named parts of a `TrainState`, placed by `sharding` whatever devices saved them."""
-    shapes = jax.tree.map(lambda x: jax.ShapeDtypeStruct(x.shape, x.dtype, sharding=sharding), like)
-    items = {name: ocp.args.StandardRestore(part) for name, part in shapes.items()}
-    return dict(manager.restore(step, args=ocp.args.Composite(**items)).items())
+    def restore_latest(self, like: TrainState) -> tuple[int, TrainState | None]:
+        """`like` says where each array goes, whatever devices saved it."""
+        for step in sorted(self._losses, reverse=True):
+            if parts := _restore(self._directory / str(step), like._asdict()):
+                return step, TrainState(**parts)
+            del self._losses[step]
+            hosts.on_leader(functools.partial(self._set_aside, step))
+        return 0, None
+
+    def save(self, step: int, state: TrainState, validation_loss: float | None) -> None:
+        """Returns once the state is copied off the devices. Until the next save, the last one stays too."""
+        self.finish_saving()
+        if not _all_finite(state):
+            raise UsageError(f"the weights are not finite at step {step}; try a lower learning rate")
+        facts = {f"{name}_checksum": int(_checksum(part)) for name, part in state._asdict().items()}
+        items = {name: ocp.args.StandardSave(part) for name, part in state._asdict().items()}
+        items[FACTS] = ocp.args.JsonSave(facts | {"validation_loss": validation_loss})
+        self._saving = step, math.inf if validation_loss is None else validation_loss
+        self._guarded(lambda: self._saver.save(self._directory / str(step), ocp.args.Composite(**items)))
+
+    def raise_if_failed(self) -> None:
+        self._guarded(self._saver.check_for_errors)
+
+    def finish_saving(self) -> None:
+        """Only a save that is whole may push out older ones."""
+        if self._saving:
+            self._guarded(self._saver.wait_until_finished)
+            self._losses.update([self._saving])
+            self._saving = None
+            self.prune()
+
+    def prune(self) -> None:
+        latest = max(self._losses)
+        self._losses = {step: self._losses[step] for step in (latest, _best_first(self._losses)[0])}
+        if hosts.is_leader():
+            for path in files.children(self._directory):
+                if path.name.isdecimal() and int(path.name) not in self._losses:
+                    path.rmtree()
+
+    def _set_aside(self, step: int) -> None:
+        """It is kept, in case it can be mended."""
+        damaged, aside = self._directory / str(step), self._directory / f"{step}.damaged-{time.time():.0f}"
+        if files.in_bucket(damaged):
+            files.copy(damaged, aside)
+            damaged.rmtree()
+        else:
+            damaged.rename(aside)
+
+    def _guarded(self, saving: Callable[[], None]) -> None:
+        try:
+            saving()
+        except Exception as error:  # Orbax and TensorStore raise many kinds
+            self._saving = None
+            raise OSError(
+                f"cannot save in {self._directory}; earlier checkpoints are whole: {_cause(error)}"
+            ) from error
 
 
 def best_model(folder: Path, build: Callable[[nnx.Rngs], Model]) -> Model:
     """The model that `build` describes, with the best weights in `folder`, on this host's first device."""
     model = nnx.eval_shape(lambda: build(nnx.Rngs(0)))
-    device = jax.sharding.SingleDeviceSharding(jax.local_devices()[0])
-    return nnx.merge(nnx.graphdef(model), best_parameters(folder, parameters(model), device))
+    return nnx.merge(nnx.graphdef(model), best_parameters(folder, parameters(model)))
 
 
-def best_parameters(folder: Path, like: Any, sharding: Sharding, growing: bool = False) -> Any:
+def best_parameters(folder: Path, like: Any, growing: bool = False) -> Any:
     """With `growing`, a stored token table may be shorter than in `like`, whose further rows are kept."""
-    if (folder / run_folder.CHECKPOINTS).is_dir():
-        with open_checkpoints(folder, read_only=True) as manager:
-            if (step := manager.best_step()) is not None:
-                shapes = _with_stored_rows(like, manager.directory / str(step)) if growing else like
-                try:
-                    stored = restore(manager, step, sharding, params=shapes)["params"]
-                except ValueError as error:
-                    cause = str(error).splitlines()[0]
-                    raise UsageError(
-                        f"the weights in {folder} do not load into this model: {cause}"
-                    ) from error
-                return jax.tree.map(_grown, stored, like)
-    raise UsageError(f"{folder} has no checkpoint yet; run the training command first")
-
-
-def _with_stored_rows(like: Any, step_folder: Any) -> Any:
-    stored = ocp.StandardCheckpointer().metadata(step_folder / "params").item_metadata.tree
-    rows = {dotted(path): leaf.shape[0] for path, leaf in jax.tree.leaves_with_path(stored)}
-
-    def shape(path: jax.tree_util.KeyPath, x: jax.Array) -> jax.ShapeDtypeStruct:
-        count = min(rows.get(dotted(path), len(x)), len(x)) if "tokens" in dotted(path).split(".") else len(x)
-        return jax.ShapeDtypeStruct((count, *x.shape[1:]), x.dtype)
-
-    return jax.tree.map_with_path(shape, like)
-
-
-def _grown(stored: jax.Array, fresh: Any) -> jax.Array:
-    return (
-        stored if stored.shape == fresh.shape else jnp.concatenate([stored, np.asarray(fresh)[len(stored) :]])
+    losses = hosts.on_leader(lambda: _survey(directory(folder), tidy=False))
+    device = jax.sharding.SingleDeviceSharding(jax.local_devices()[0])
+    shapes = jax.tree.map(lambda x: jax.ShapeDtypeStruct(x.shape, x.dtype, sharding=device), like)
+    for step in _best_first(losses):
+        if parts := _restore(directory(folder) / str(step), {"params": shapes}, growing):
+            return jax.tree.map(_grown, parts["params"], like)
+    cause = (
+        "no checkpoint that can be read" if losses else "no checkpoint yet; run the training command first"
     )
+    raise UsageError(f"{folder} has {cause}")
+
+
+def _best_first(losses: Mapping[int, float]) -> list[int]:
+    return sorted(losses, key=lambda step: (losses[step], -step))
+
+
+def _survey(checkpoints: Path, tidy: bool) -> dict[int, float]:
+    """Each finished checkpoint's validation loss, or infinity for one that was saved on the way out."""
+    losses = {}
+    for path in files.children(checkpoints):
+        if not re.fullmatch(r"\d+(\.orbax-checkpoint-tmp.*)?", path.name):
+            continue
+        if not path.name.isdecimal() or not ocp.step.is_path_finalized(path):
+            if tidy:
+                log.warning("Passing over %s, which is half written", path)
+                path.rmtree()
+            continue
+        try:
+            loss = files.read_json(path / FACTS / FACTS)["validation_loss"]
+        except (FileNotFoundError, ValueError, KeyError):
+            loss = None  # restoring it will say that it is damaged
+        losses[int(path.name)] = math.inf if loss is None else loss
+    return losses
+
+
+def _restore(path: Path, like: Mapping[str, Any], growing: bool = False) -> dict[str, Any] | None:
+    """The named parts of a checkpoint, or None with a notice if any host finds it damaged."""
+    parts: dict[str, Any] = {}
+    facts: dict[str, Any] = {}
+
+    def read() -> str | None:
+        handler = ocp.StandardCheckpointHandler()  # unlike a checkpointer, it waits for no other host
+        try:
+            facts.update(files.read_json(path / FACTS / FACTS))
+            for name, shapes in like.items():
+                shapes = _as_stored(shapes, handler.metadata(path / name).tree, growing, path)
+                parts[name] = handler.restore(path / name, args=ocp.args.StandardRestore(shapes))
+        except (UsageError, PermissionError, ConnectionError, TimeoutError, MemoryError):
+            raise
+        except Exception as error:
+            if NOT_DAMAGE.search(_cause(error)):
+                raise OSError(f"cannot read {path}: {_cause(error)}") from error
+            return _cause(error)
+        return None
+
+    damage = next(filter(None, hosts.on_each(read)), None)
+    for name, part in {} if damage else parts.items():
+        if facts.get(f"{name}_checksum") not in (None, int(_checksum(part))):
+            damage = f"the checksum of its {name} differs"
+    if damage:
+        log.warning("Passing over %s, which is damaged: %s", path, damage)
+    return None if damage else parts
+
+
+def _as_stored(like: Any, stored: Any, growing: bool, origin: Path) -> Any:
+    shapes = {
+        dotted(path): tuple(leaf.shape)
+        for path, leaf in jax.tree.leaves_with_path(stored)
+        if hasattr(leaf, "shape")
+    }
+
+    def check(path: jax.tree_util.KeyPath, x: jax.ShapeDtypeStruct) -> jax.ShapeDtypeStruct:
+        shape = shapes.pop(dotted(path), None)
+        may_grow = growing and "tokens" in dotted(path).split(".")
+        if shape != x.shape and not (may_grow and shape and shape[1:] == x.shape[1:] and shape < x.shape):
+            raise UsageError(f"the weights in {origin} do not load into this model: {dotted(path)} differs")
+        return x.update(shape=shape)
+
+    like = jax.tree.map_with_path(check, like)
+    if shapes:
+        raise UsageError(f"the weights in {origin} do not load into this model, which lacks {min(shapes)}")
+    return like
+
+
+def _grown(stored: jax.Array, fresh: Any) -> Any:
+    return (
+        stored if stored.shape == fresh.shape else np.concatenate([stored, np.asarray(fresh)[len(stored) :]])
+    )
+
+
+def _cause(error: BaseException) -> str:
+    return (
+        _cause(error.__cause__)
+        if error.__cause__
+        else f"{type(error).__name__}: {error}".splitlines()[0][:300]
+    )
+
+
+@jax.jit
+def _checksum(tree: Any) -> jax.Array:
+    """A wrapping sum of all bits, so it is the same on any mesh."""
+    return jnp.stack([jax.lax.bitcast_convert_type(x, jnp.uint32).sum() for x in jax.tree.leaves(tree)]).sum()
+
+
+@jax.jit
+def _all_finite(tree: Any) -> jax.Array:
+    return jnp.stack([jnp.isfinite(x).all() for x in jax.tree.leaves(tree)]).all()

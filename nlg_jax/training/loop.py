@@ -1,106 +1,124 @@
 """The train loop: steps, logs, validation and checkpoints, from wherever the last run stopped."""
 
 import contextlib
+import itertools
 import logging
 import math
-import time
-from collections.abc import Iterable, Mapping, Sequence
-from pathlib import Path
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import jax
 import numpy as np
-from flax import nnx
 from ml_collections import ConfigDict
-from tqdm import tqdm
 from tqdm.contrib.logging import logging_redirect_tqdm
 
-from nlg_jax.errors import UsageError
-from nlg_jax.training import checkpoints
-from nlg_jax.training.mesh import make_mesh, replicated
+from nlg_jax import files, hosts, run_folder
+from nlg_jax.errors import Stopped
+from nlg_jax.spreading import progress
+from nlg_jax.training.checkpoints import Checkpoints, best_parameters
+from nlg_jax.training.interruption import Interruption
+from nlg_jax.training.mesh import batch_shards, join_hosts, make_mesh, own_shards
 from nlg_jax.training.metrics_log import MetricsLog
 from nlg_jax.training.optimiser import make_optimiser, make_schedule
-from nlg_jax.training.step import Steps, TrainState, parameters, summarise
+from nlg_jax.training.step import Steps, parameters, summarise
 from nlg_jax.training.trainable import Plan, Trainable
+from nlg_jax.training.utilisation import Utilisation
+from nlg_jax.training.window import Window, not_finite
 
 log = logging.getLogger(__name__)
 
 MAX_STEPS_BETWEEN_CHECKPOINTS = 1000
+STEPS_BEFORE_PROFILE, PROFILED_STEPS = 3, 5
 
 
-def train(trainable: Trainable, config: ConfigDict, folder: Path) -> None:
+def train(trainable: Trainable, config: ConfigDict, folder: files.Path) -> None:
     """Trains under `config.seed`, `config.train` and `config.mesh`. Does nothing if `folder` is finished."""
     settings = config.train
-    mesh = make_mesh(config.mesh.data, settings.batch_size)
+    mesh = make_mesh(config.mesh, settings.batch_size, settings.accumulate)
     total = settings.max_steps or math.ceil(settings.epochs * trainable.train_size / settings.batch_size)
     epoch = math.ceil(trainable.train_size / settings.batch_size)
     checkpoint_every = settings.checkpoint_every or min(epoch, MAX_STEPS_BETWEEN_CHECKPOINTS)
-    plan = Plan(total, settings.batch_size, mesh.size)
-    with checkpoints.open_checkpoints(folder) as manager:
-        start = manager.latest_step() or 0
-        if start >= total:
-            return
-        log.info(
-            "Training from step %d to %d on %d × %s", start, total, mesh.size, jax.devices()[0].device_kind
-        )
-        batches = trainable.train_batches(plan, start)
-        schedule = make_schedule(settings.learning_rate, settings.warmup_steps, total)
-        optimiser = make_optimiser(
-            schedule, settings.weight_decay, trainable.is_new, settings.new_layer_boost
-        )
+    shards = batch_shards(mesh) * settings.accumulate
+    plan = Plan(total, settings.batch_size, shards, own_shards(mesh, shards))
+    schedule = make_schedule(settings.learning_rate, settings.warmup_steps, total)
+    optimiser = make_optimiser(schedule, settings.weight_decay, trainable.is_new, settings.new_layer_boost)
+
+    def on_mesh(batches: Iterable[Any]) -> Iterator[Any]:
+        return (join_hosts(batch, mesh, shards) for batch in batches)
+
+    with contextlib.ExitStack() as stack:
+        checkpoints = stack.enter_context(Checkpoints(folder))
         model = trainable.build()
-        steps = Steps(nnx.graphdef(model), trainable.loss, optimiser, mesh, config.seed)
-        params = parameters(model)
-        del model
-        if start:
-            like = jax.eval_shape(steps.start, params)._asdict()
-            state = TrainState(**checkpoints.restore(manager, start, replicated(mesh), **like))
-        else:
+        model.set_attributes(remat=settings.remat, raise_if_not_found=False)
+        steps, params = (
+            Steps(model, trainable.loss, optimiser, mesh, config.seed, settings.accumulate),
+            parameters(model),
+        )
+        start, state = checkpoints.restore_latest(steps.abstract_state)
+        if start >= total:
+            checkpoints.prune()
+            return
+        if state is None:
             if settings.start_from:
-                params = checkpoints.best_parameters(
-                    Path(settings.start_from).expanduser(), params, replicated(mesh), growing=True
-                )
+                params = best_parameters(files.to_path(settings.start_from), params, growing=True)
             state = steps.start(params)
-        del params
+        del model, params
 
-        with (
-            contextlib.closing(MetricsLog(folder, start)) as metrics_log,
-            tqdm(desc="train", initial=start, total=total, unit="step", smoothing=0.2) as progress,
-            logging_redirect_tqdm(),
-        ):
-            window, began = [], time.perf_counter()
-            for step, batch in enumerate(batches, start + 1):
-                state, metrics = steps.train(state, batch, np.int32(step))
-                window.append(metrics)
-                jax.block_until_ready(window[-2:-1])  # a step late, so that the device never waits
-                progress.update()
-                saving = step % checkpoint_every == 0 or step == total
-                if not saving and step % settings.log_every:
-                    continue
-                row = _mean(window)
-                row["examples_per_second"] = len(window) * plan.batch_size / (time.perf_counter() - began)
-                row["learning_rate"] = float(schedule(step - 1))
-                progress.set_postfix(loss=f"{row['loss']:.3f}", refresh=False)
-                if saving:
-                    row |= _validate(steps, state.params, trainable.validation_batches(plan))
+        shape = " × ".join(map(str, mesh.shape.values()))
+        log.info("Training from step %d to %d on %s %s", start, total, shape, jax.devices()[0].device_kind)
+        batches = on_mesh(trainable.train_batches(plan, start))
+        if settings.profile and hosts.is_leader():
+            batches = stack.enter_context(contextlib.closing(_profiled(batches, total - start, folder)))
+        metrics_log = stack.enter_context(contextlib.closing(MetricsLog(folder, start)))
+        bar = stack.enter_context(progress("train", total, "step", initial=start))
+        stack.enter_context(logging_redirect_tqdm())
+        hosts.on_each(lambda: None)  # hosts get ready at their own pace, and devices wait only briefly
+        interruption = stack.enter_context(Interruption(mesh))
+        window, saved = Window(), start
+        utilisation = Utilisation(steps.validate, steps.abstract_state.params, mesh.size)
+
+        for step, batch in enumerate(batches, start + 1):
+            state, metrics = steps.train(state, batch, np.int32(step))
+            window.add(step, metrics)
+            utilisation.count(batch)
+            bar.update()
+            validating = step % checkpoint_every == 0 or step == total
+            if validating or step % settings.log_every == 0:
+                row, seconds = window.close(plan.batch_size)
+                row |= utilisation.since_last(seconds) | {"learning_rate": float(schedule(step - 1))}
+                bar.set_postfix(loss=f"{row.get('loss', math.nan):.3f}", refresh=False)
+                if validating:
+                    row |= _validate(steps, state.params, on_mesh(trainable.validation_batches(plan)))
                     log.info("Step %d: validation loss %.4f", step, row["validation_loss"])
-                if not all(map(math.isfinite, row.values())):
-                    raise UsageError(
-                        f"the loss is not finite at step {step}; try a lower train.learning_rate "
-                        "in another --workdir"
-                    )
+                    if not math.isfinite(row["validation_loss"]) or window.skipped_in_a_row >= step - saved:
+                        raise not_finite(step)
                 metrics_log.write(step, row)
-                if saving:
-                    checkpoints.save(manager, step, state, row["validation_loss"])
-                window, began = [], time.perf_counter()
-
-
-def _mean(window: Sequence[Mapping[str, jax.Array]]) -> dict[str, float]:
-    rows = jax.device_get(window)
-    return {name: float(np.mean([row[name] for row in rows])) for name in rows[0]}
+                checkpoints.raise_if_failed()
+                if validating:
+                    metrics_log.flush()
+                    checkpoints.save(saved := step, state, trainable.validation_loss(row))
+                window.restart_clock()
+            if signal := interruption.poll():
+                if saved != step:
+                    metrics_log.flush()
+                    checkpoints.save(step, state, None)
+                checkpoints.finish_saving()
+                raise Stopped(f"saved step {step} in {folder}; the same command goes on from there", signal)
+        checkpoints.finish_saving()
 
 
 def _validate(steps: Steps, params: Any, batches: Iterable[Any]) -> dict[str, float]:
     terms = [steps.validate(params, batch) for batch in batches]
     joined = jax.tree.map(lambda *parts: np.concatenate(parts), *terms)
     return {f"validation_{name}": float(value) for name, value in summarise(joined).items()}
+
+
+def _profiled(batches: Iterator[Any], count: int, folder: files.Path) -> Any:
+    """Traces a few steps, once the first have paid for compiling."""
+    trace = folder / run_folder.PROFILE
+    yield from itertools.islice(batches, min(STEPS_BEFORE_PROFILE, count - 1))
+    with jax.profiler.trace(str(files.on_disk(trace))):
+        yield from itertools.islice(batches, PROFILED_STEPS)
+    files.upload(trace)
+    log.info("Wrote a trace to %s", trace)
+    yield from batches

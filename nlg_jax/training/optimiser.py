@@ -6,14 +6,12 @@ from collections.abc import Callable
 import jax
 import optax
 
+from nlg_jax.training.mesh import dotted
+
 log = logging.getLogger(__name__)
 
 DEFAULT_WARMUP_STEPS = 500
 MAX_GRADIENT_NORM = 1.0
-
-
-def dotted(path: jax.tree_util.KeyPath) -> str:
-    return jax.tree_util.keystr(path, simple=True, separator=".")
 
 
 def make_schedule(peak: float, warmup_steps: int | None, steps: int) -> optax.Schedule:

@@ -1,7 +1,7 @@
 """What the train loop asks of a model."""
 
 import dataclasses
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple, Protocol
 
 import jax
@@ -59,6 +59,10 @@ class Trainable(Protocol):
 
     def is_new(self, parameter: str) -> bool:
         """Whether the parameter with this dotted path starts from scratch, and so learns faster."""
+
+    def validation_loss(self, validation: Mapping[str, float]) -> float:
+        """The figure by whose lowest value the best checkpoint is chosen."""
+        return validation["validation_loss"]
 
     def train_batches(self, plan: Plan, start: int) -> Iterator[Any]:
         """The batches of steps `start` and later. Each depends on the seed and its step alone."""

@@ -7,14 +7,14 @@ def test_rows_come_back_in_order_from_a_few_shapes():
     rng, shapes = np.random.default_rng(0), set()
     rows = [rng.integers(1, 99, length).tolist() for length in rng.integers(1, 52, 2000)]
 
-    def network(ids, mask, capacity):
+    def network(_, ids, mask, capacity):
         assert mask.sum() <= capacity
         shapes.add((ids.shape, capacity))
         return np.sum(ids, axis=1, where=mask)
 
-    assert map_rows(network, rows, max_width=51) == [sum(row) for row in rows]
+    assert map_rows(network, None, rows, max_width=51) == [sum(row) for row in rows]
     assert len(shapes) == 3
-    assert map_rows(network, [], max_width=51) == []
+    assert map_rows(network, None, [], max_width=51) == []
 
 
 def test_arrays_of_any_length_are_batched():

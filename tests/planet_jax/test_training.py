@@ -1,4 +1,4 @@
-"""Packing, sharding and compiling change nothing, and variants change what they should."""
+"""Packing and compiling change nothing, and variants change what they should."""
 
 import dataclasses
 
@@ -27,28 +27,25 @@ def make_trainable(backbone, tmp_path_factory):
     )
 
 
-def make_steps(model, loss, devices=1):
-    steps = Steps(nnx.graphdef(model), loss, optax.sgd(0.1), make_mesh(devices, 8), seed=0)
+def make_steps(model, loss):
+    steps = Steps(model, loss, optax.sgd(0.1), make_mesh({"data": 1}, 8), seed=0)
     return steps, steps.start(jax.tree.map(np.array, parameters(model)))
 
 
-def test_packed_equals_padded_and_eight_devices_equal_one(make_trainable, random_planet):
+def test_packed_equals_padded(make_trainable, random_planet):
     trainable = make_trainable(model__dropout=0.0)
 
-    def two_steps(devices, packed):
-        steps, state = make_steps(random_planet, trainable.loss, devices)
-        for batch in trainable.train_batches(Plan(2, 8, devices), 0):
+    def two_steps(packed):
+        steps, state = make_steps(random_planet, trainable.loss)
+        for batch in trainable.train_batches(Plan(2, 8, 1), 0):
             assert batch.sizes.decoder_tokens < batch.texts[0].size
             if not packed:
                 loose = dict.fromkeys(("decoder_tokens", "target_tokens", "source_tokens"))
                 batch = dataclasses.replace(batch, sizes=batch.sizes._replace(**loose))
             state, metrics = steps.train(state, batch, 0)
-        assert len(metrics["loss"].sharding.device_set) == devices
         return jax.device_get((metrics, state.params))
 
-    packed = two_steps(devices=1, packed=True)
-    chex.assert_trees_all_close(packed, two_steps(devices=1, packed=False), atol=1e-5, rtol=0)
-    chex.assert_trees_all_close(packed, two_steps(devices=8, packed=True), atol=1e-5, rtol=0)
+    chex.assert_trees_all_close(two_steps(packed=True), two_steps(packed=False), atol=1e-5, rtol=0)
 
 
 def test_a_batch_depends_on_the_seed_and_the_step_alone(make_trainable):

@@ -6,71 +6,13 @@ import chex
 import jax
 import jax.numpy as jnp
 import numpy as np
-import orbax.checkpoint as ocp
 import pytest
-from flax import nnx
-from ml_collections import ConfigDict
 
-from nlg_jax import files, settings
-from nlg_jax.errors import UsageError
-from nlg_jax.training.checkpoints import best_parameters, open_checkpoints
+from nlg_jax import files
+from nlg_jax.training import utilisation
 from nlg_jax.training.loop import train
-from nlg_jax.training.mesh import make_mesh
 from nlg_jax.training.optimiser import make_optimiser, make_schedule
-from nlg_jax.training.step import parameters
-from nlg_jax.training.trainable import Term
-
-
-class Line:
-    """Training pulls the slope from 0 to 2. Validation wants `best_slope`."""
-
-    train_size = 20
-
-    def __init__(self, best_slope=2.0, fail_at=None):
-        self.best_slope, self.fail_at = best_slope, fail_at
-
-    def build(self):
-        return nnx.Linear(1, 1, use_bias=False, kernel_init=nnx.initializers.zeros, rngs=nnx.Rngs(0))
-
-    def loss(self, model, batch, key):
-        x, y = batch
-        noise = 0 if key is None else 0.1 * jax.random.normal(key)
-        return {"squared": Term(jnp.sum((model(x) - y + noise) ** 2), jnp.array(len(x)), 0.5)}
-
-    def is_new(self, parameter):
-        return False
-
-    def points(self, plan, seed, slope):
-        x = np.random.default_rng(seed).normal(size=(plan.shards, plan.batch_size // plan.shards, 1))
-        return x, slope * x
-
-    def train_batches(self, plan, start):
-        for step in range(start, plan.steps):
-            if step == self.fail_at:
-                raise KeyboardInterrupt
-            yield self.points(plan, step, 2.0)
-
-    def validation_batches(self, plan):
-        yield self.points(plan, 999, self.best_slope)
-
-
-def make_config(values=()):
-    config = ConfigDict(
-        {"seed": 0, **settings.training_settings(epochs=12, batch_size=8, learning_rate=0.15)}
-    )
-    settings.update(
-        config, {"train.log_every": 4, "train.checkpoint_every": 5, "mesh.data": 1, **dict(values)}
-    )
-    return config
-
-
-def slope(folder):
-    device = jax.sharding.SingleDeviceSharding(jax.devices()[0])
-    return best_parameters(folder, parameters(Line().build()), device)["kernel"].item()
-
-
-def logged(folder):
-    return [row | {"examples_per_second": None} for row in files.read_json_lines(folder / "metrics.jsonl")]
+from tests.line import Line, logged, make_config, saved_steps, slope
 
 
 def test_a_resumed_run_equals_an_unbroken_one(tmp_path):
@@ -94,8 +36,7 @@ def test_the_best_checkpoint_is_kept_beside_the_latest_and_can_start_a_run(tmp_p
     monkeypatch.chdir(tmp_path)
     folder = tmp_path.relative_to(tmp_path) / "run"
     train(Line(best_slope=0.5), make_config({"mesh.data": 8}), folder)
-    with open_checkpoints(folder, read_only=True) as manager:
-        assert sorted(manager.all_steps()) == [5, 30]
+    assert saved_steps(folder) == [5, 30]
     assert slope(folder) == pytest.approx(0.5, abs=0.2)
     train(Line(), make_config({"train.start_from": "run", "train.learning_rate": 0.0}), tmp_path / "next")
     assert slope(tmp_path / "next") == slope(folder)
@@ -114,25 +55,26 @@ def test_by_default_each_epoch_is_validated(tmp_path):
     assert [row["step"] for row in logged(tmp_path) if "validation_loss" in row] == [3, 6, 7]
 
 
-def test_a_save_that_fails_in_the_background_fails_the_run(tmp_path, monkeypatch):
-    def full_disk(*_):
-        raise OSError("No space left")
-
-    monkeypatch.setattr(ocp.StandardCheckpointHandler, "finalize", full_disk)
-    with pytest.raises(OSError, match="No space left"):
-        train(Line(), make_config({"train.max_steps": 2}), tmp_path)
+def test_a_profile_is_captured_on_request(tmp_path):
+    train(Line(), make_config({"train.max_steps": 4, "train.profile": True}), tmp_path)
+    assert list((tmp_path / "profile").rglob("*.xplane.pb"))
 
 
-def test_a_loss_that_is_not_finite_is_never_saved(tmp_path):
-    with pytest.raises(UsageError, match="not finite at step 5"):
-        train(Line(best_slope=np.nan), make_config(), tmp_path)
-    with pytest.raises(UsageError, match="no checkpoint"):
-        slope(tmp_path)
+def test_utilisation_is_logged_on_a_known_chip(tmp_path, monkeypatch):
+    monkeypatch.setitem(utilisation.PEAK_TERAFLOPS, "cpu", 1e-6)
+    train(Line(), make_config({"train.max_steps": 4, "mesh.data": 2}), tmp_path)
+    (row,) = files.read_json_lines(tmp_path / "metrics.jsonl")
+    flops_per_second = (
+        3 * 2 * row["examples_per_second"]
+    )  # one multiplication and one addition, in three passes
+    assert row["model_flop_utilisation"] == pytest.approx(100 * flops_per_second / 2e6)
 
 
-def test_a_mesh_that_does_not_fit_says_what_would():
-    with pytest.raises(UsageError, match=r"mesh.data can be 1, 2, 3, 6$"):
-        make_mesh(-1, batch_size=6)
+def test_products_in_a_loop_count_each_time():
+    program = jax.make_jaxpr(lambda x, w: jax.lax.map(lambda row: row @ w, x))(
+        np.ones((7, 2, 3)), np.ones((3, 5))
+    )
+    assert utilisation.product_flops(program.jaxpr) == 7 * 2 * 2 * 3 * 5
 
 
 @pytest.mark.parametrize(
