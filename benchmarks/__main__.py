@@ -21,21 +21,16 @@ def main(arguments: Sequence[str] | None = None) -> None:
 
 
 def _run(options: argparse.Namespace) -> str:
-    from benchmarks import machine, memory, sampling, table, training, workload  # slow, so after --help
+    from benchmarks import machine, memory, rows, table  # slow, so after --help
 
     device = machine.choose_device()
     fill_defaults(options, device)
-    peers, repeats = machine.choose_peers(device, options.compile), options.repeats
-    work, results = workload.Workload.make(options.data, options.tiny), []
+    bench, results = rows.Rows(options, machine.choose_peers(device, options.dtypes, options.compile)), []
     for row in options.rows:
-        for size in options.sample_batch if row == "sample" else options.train_batch:
-            if row == "sample":
-                result = sampling.time_sampling(work, size, options.batches, options.tokens, repeats, peers)
-            else:
-                result = training.time_training(work, row, size, options.steps, repeats, peers)
+        for result in getattr(bench, row)():
             results.append(result)
             memory.release()
-    return table.markdown(results, [f"{work.description}.", *machine.describe(device)])
+    return table.markdown(results, [*bench.descriptions, *machine.describe(device)])
 
 
 if __name__ == "__main__":

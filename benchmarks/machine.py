@@ -2,12 +2,12 @@
 
 import importlib.metadata
 import platform
-from typing import NamedTuple
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 import jax
 import torch
 
-from nlg_jax.backbones.matmul import compute_dtype
 from nlg_jax.errors import UsageError
 
 PACKAGES = ("jax", "jaxlib", "flax", "optax", "torch", "transformers")
@@ -21,8 +21,25 @@ class Peer(NamedTuple):
     compiled: bool
 
     @property
+    def dtype(self) -> str:
+        return "bfloat16" if self.bfloat16 else "float32"
+
+    @property
     def name(self) -> str:
-        return f"PyTorch {'bf16' if self.bfloat16 else 'float32'}{', compiled' if self.compiled else ''}"
+        return f"PyTorch {self.dtype}{' compiled' if self.compiled else ''}"
+
+    def for_inference(self, model: torch.nn.Module) -> Any:
+        """Weights in bfloat16 beat autocast, which casts them again and again."""
+        model = model.eval().to(self.device, getattr(torch, self.dtype))
+        return torch.compile(model, dynamic=True) if self.compiled else model
+
+
+def jax_name(dtype: str) -> str:
+    return f"JAX {dtype}"
+
+
+def precisions(peers: Sequence[Peer]) -> list[str]:
+    return list(dict.fromkeys(peer.dtype for peer in peers))
 
 
 def choose_device() -> str:
@@ -36,15 +53,15 @@ def choose_device() -> str:
     return "cuda"
 
 
-def choose_peers(device: str, also_compiled: bool) -> list[Peer]:
-    if device == "cuda":
-        precisions = [True]
-    else:  # emulated bf16 is many times slower than float32
+def choose_peers(device: str, dtypes: Sequence[str] | None, also_compiled: bool) -> list[Peer]:
+    if dtypes is None and device == "cuda":
+        dtypes = ["bfloat16"]
+    elif dtypes is None:  # emulated bfloat16 is many times slower than float32
         features = torch.cpu.get_capabilities()
         native = any(features.get(name) for name in ("avx512_bf16", "amx_bf16", "bf16"))
-        precisions = [False, True] if native else [False]
+        dtypes = ["float32", "bfloat16"] if native else ["float32"]
     modes = [False, True] if also_compiled else [False]
-    return [Peer(device, bfloat16, compiled) for bfloat16 in precisions for compiled in modes]
+    return [Peer(device, dtype == "bfloat16", compiled) for dtype in dtypes for compiled in modes]
 
 
 def describe(device: str) -> list[str]:
@@ -54,6 +71,6 @@ def describe(device: str) -> list[str]:
         hardware = f"{torch.cuda.get_device_name()}; {hardware}"
     versions = ", ".join(f"{name} {importlib.metadata.version(name)}" for name in PACKAGES)
     return [
-        f"Hardware: {hardware}. JAX computes in {compute_dtype('auto')}.",
+        f"Hardware: {hardware}.",
         f"Versions: Python {platform.python_version()}, {versions}.",
     ]

@@ -9,12 +9,13 @@ from collections.abc import Sequence
 import numpy as np
 import torch
 import transformers
+from flax import nnx
 from ml_collections import ConfigDict
 
-from benchmarks.machine import Peer
-from benchmarks.timing import JAX, CompileClock, Contestant, Result, race, rate
+from benchmarks.machine import Peer, jax_name, precisions
+from benchmarks.timing import CompileClock, Contestant, Result, fastest, race
 from benchmarks.torch_batches import padded
-from benchmarks.workload import Workload, spread_over
+from benchmarks.workload import Workload, random_weights, spread_over
 from input_pipeline.rows import Record
 from nlg_jax import settings
 from planet_jax.config import RULES, default_config
@@ -34,7 +35,11 @@ def time_sampling(
     np.random.default_rng(config.seed).shuffle(records)
 
     clock, work = CompileClock(), f"Sample {tokens} tokens, batch {batch_size}"
-    contestants, caches = {JAX: _jax_contestant(workload, config, records, clock)}, []
+    contestants = {
+        jax_name(dtype): _jax_contestant(workload, config, records, dtype, clock)
+        for dtype in precisions(peers)
+    }
+    caches = []
     for peer in peers:
         if peer.compiled and peer.device == "cpu":  # `generate` compiles on accelerators only
             continue
@@ -50,9 +55,10 @@ def _sources(records: Sequence[Record], workload: Workload, config: ConfigDict) 
 
 
 def _jax_contestant(
-    workload: Workload, config: ConfigDict, records: Sequence[Record], clock: CompileClock
+    workload: Workload, config: ConfigDict, records: Sequence[Record], dtype: str, clock: CompileClock
 ) -> Contestant:
-    writer = Writer(workload.jax_model(config), workload.vocabulary, config)
+    model = random_weights(nnx.eval_shape(lambda: workload.planet(config, dtype, nnx.Rngs(0))))
+    writer = Writer(model, workload.vocabulary, config)
 
     def run(repeat: int) -> int:
         # A text that ended early earns nothing, so a fault here could not flatter JAX.
@@ -68,13 +74,13 @@ def _torch_contestant(
 ) -> tuple[str, Contestant]:
     """Tries each kind of cache, and gives the fastest with its name."""
     vocabulary, decode = workload.vocabulary, config.decode
-    # For inference, weights in bf16 beat autocast, which casts them again and again.
-    model = transformers.BartForConditionalGeneration(workload.torch_config(config)).eval()
-    model.to(peer.device, torch.bfloat16 if peer.bfloat16 else torch.float32)
+    model = peer._replace(compiled=False).for_inference(
+        transformers.BartForConditionalGeneration(workload.torch_config(config))
+    )
     opening = torch.tensor([*prompt(vocabulary), vocabulary.sn], device=peer.device)
 
     @torch.inference_mode()
-    def run(_repeat: int, cache: str, tokens: int = decode.max_tokens) -> int:
+    def run(_repeat: int, cache: str) -> int:
         sources, count = sorted(_sources(records, workload, config), key=len), 0
         for start in range(0, len(sources), decode.batch_size):
             ids = padded(sources[start : start + decode.batch_size], vocabulary.pad).to(peer.device)
@@ -85,8 +91,8 @@ def _torch_contestant(
                 do_sample=True,
                 top_k=decode.top_k,
                 top_p=decode.top_p,
-                min_new_tokens=tokens,
-                max_new_tokens=tokens,
+                min_new_tokens=decode.max_tokens,
+                max_new_tokens=decode.max_tokens,
                 cache_implementation=cache,
                 disable_compile=not peer.compiled,
             )
@@ -100,6 +106,4 @@ def _torch_contestant(
         for _ in range(2):  # CUDA graphs are recorded in the second pass
             run(0, "static")
         return "static", functools.partial(run, cache="static")
-    run(0, "dynamic", tokens=1)
-    choices = {cache: functools.partial(run, cache=cache) for cache in ("dynamic", "static")}
-    return max(choices.items(), key=lambda choice: rate(choice[1]))
+    return fastest({cache: functools.partial(run, cache=cache) for cache in ("dynamic", "static")})

@@ -1,36 +1,35 @@
 """Results as Markdown."""
 
 import statistics
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
-from benchmarks.timing import JAX, Result
+from benchmarks.timing import Result
+
+HEADER = ["Work", "Unit", "Peer", "Its rate", "JAX", "Ratio", "JAX compiles in"]
 
 
 def markdown(results: Sequence[Result], facts: Sequence[str]) -> str:
-    peers = list(dict.fromkeys(name for result in results for name in result.rates if name != JAX))
-    header = ["Work", "Unit", JAX, *(cell for peer in peers for cell in (peer, "Ratio")), "JAX compiles in"]
-    rows = [header, ["---"] * 2 + ["---:"] * (len(header) - 2), *(_row(result, peers) for result in results)]
+    rows = [HEADER, ["---"] * 3 + ["---:"] * 4, *(row for result in results for row in _rows(result))]
     notes = [
-        f"Rates are medians of {len(results[0].rates[JAX])} interleaved repeats. A ratio is JAX's rate over "
-        "that of the peer on its left, in the same repeat: median (lowest–highest).",
+        "Rates are medians of interleaved repeats. JAX computes in the peer's precision. A ratio is JAX's "
+        "rate over the peer's in the same repeat: median (lowest–highest).",
         *facts,
         *(note for result in results for note in result.notes),
     ]
     return "\n".join([*(f"| {' | '.join(row)} |" for row in rows), "", *(f"- {note}" for note in notes)])
 
 
-def _row(result: Result, peers: Sequence[str]) -> list[str]:
-    cells = [result.work, result.unit, _median_rate(result.rates[JAX])]
-    for peer in peers:
-        if peer in result.rates:
-            ratios = [
-                ours / theirs for ours, theirs in zip(result.rates[JAX], result.rates[peer], strict=True)
-            ]
+def _rows(result: Result) -> Iterator[list[str]]:
+    """A contestant's name is its library, its precision, and any more words."""
+    work, compiling = [result.work, result.unit], f"{result.compile_seconds:.0f} s"
+    for peer, theirs in result.rates.items():
+        library, precision, *_ = peer.split()
+        if library != "JAX":
+            ours = result.rates[f"JAX {precision}"]
+            ratios = [own / other for own, other in zip(ours, theirs, strict=True)]
             spread = f"{statistics.median(ratios):.2f}× ({min(ratios):.2f}–{max(ratios):.2f})"
-            cells += [_median_rate(result.rates[peer]), spread]
-        else:
-            cells += ["", ""]
-    return [*cells, f"{result.compile_seconds:.0f} s"]
+            yield [*work, peer, _median_rate(theirs), _median_rate(ours), spread, compiling]
+            work, compiling = ["", ""], ""
 
 
 def _median_rate(rates: Sequence[float]) -> str:

@@ -3,12 +3,12 @@
 import contextlib
 import time
 from collections.abc import Callable, Iterator, Mapping
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import jax
 from tqdm import tqdm
 
-JAX = "JAX"
+Choice = TypeVar("Choice")
 
 # Does the work of the repeat with this number, waits for the device, and returns the examples or tokens done.
 Contestant = Callable[[int], int]
@@ -43,6 +43,12 @@ def race(
 def rate(contestant: Contestant, repeat: int = 0) -> float:
     began = time.perf_counter()
     return contestant(repeat) / (time.perf_counter() - began)
+
+
+def fastest(choices: Mapping[Choice, Contestant]) -> tuple[Choice, Contestant]:
+    """Gives a peer its best setting. The first is run once more beforehand, to warm what they share."""
+    next(iter(choices.values()))(0)
+    return max(choices.items(), key=lambda choice: rate(choice[1]))
 
 
 class CompileClock:

@@ -92,19 +92,3 @@ class TorchPlanet(nn.Module):
         scores = self.scorer(pooled).squeeze(2).float().sigmoid()
         hinges = F.relu(self.margin + scores[:, 1:] - scores[:, :1])
         return (hinges * (lengths[:, 1:] > 0)).sum(dim=1).mean()
-
-
-def make_optimiser(model: nn.Module, train: ConfigDict) -> torch.optim.Optimizer:
-    """Fused AdamW that clips first, with no decay on biases and norms."""
-    weights = list(model.parameters())
-    groups = [
-        {"params": [weight for weight in weights if weight.ndim > 1], "weight_decay": train.weight_decay},
-        {"params": [weight for weight in weights if weight.ndim == 1], "weight_decay": 0.0},
-    ]
-
-    def clip(*_: object) -> None:
-        nn.utils.clip_grad_norm_(weights, max_norm=1.0, foreach=True)
-
-    optimiser = torch.optim.AdamW(groups, lr=train.learning_rate, fused=True)
-    optimiser.register_step_pre_hook(clip)
-    return optimiser

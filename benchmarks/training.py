@@ -1,134 +1,136 @@
-"""Whole train steps: collation, dropout, loss, gradients, clipping and AdamW."""
+"""Races whole train steps: collation, dropout, loss, gradients, clipping and AdamW."""
 
-import functools
 import itertools
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
 import torch
 import torch.fx.experimental._config
+from flax import nnx
 from ml_collections import ConfigDict
 
-from benchmarks import torch_batches, torch_planet
-from benchmarks.machine import Peer
-from benchmarks.timing import JAX, CompileClock, Contestant, Result, race
-from benchmarks.workload import Workload, spread_over
-from input_pipeline.collation import Collator
+from benchmarks.machine import Peer, jax_name, precisions
+from benchmarks.timing import CompileClock, Contestant, Result, race
+from benchmarks.workload import random_weights, spread_over
+from input_pipeline.collation import Collator, Layout
 from input_pipeline.packing import SURVEYED_STEPS, rungs_for
-from nlg_jax import settings
 from nlg_jax.training.mesh import make_mesh
-from nlg_jax.training.optimiser import make_optimiser, make_schedule
-from nlg_jax.training.step import Steps, parameters
-from planet_jax.batches import Rows, RowsLayout, make_rows
-from planet_jax.config import VARIANTS, default_config, negative_kinds
-from planet_jax.examples import make_examples
-from planet_jax.losses import planet_loss
-from planet_jax.model import is_new
-from planet_jax.negatives import Negatives
+from nlg_jax.training.optimiser import MAX_GRADIENT_NORM, make_optimiser, make_schedule
+from nlg_jax.training.step import Steps, TrainState, parameters
+from nlg_jax.training.trainable import Loss
 
 RUN_STEPS = 100_000  # a long run
 
-Step = list[Rows]
+Step = list[Any]
 Rounds = Sequence[Sequence[Step]]  # the steps of each repeat
 
 
-def time_training(
-    workload: Workload, system: str, batch_size: int, steps: int, repeats: int, peers: Sequence[Peer]
-) -> Result:
-    config = default_config()
-    settings.update(config, VARIANTS[system] | {"train.batch_size": batch_size})
-    survey = _draw_steps(workload, config)
-    layout = RowsLayout.of(workload.vocabulary, config)
-    collate = Collator(layout, survey, rungs_for(RUN_STEPS), batch_size)
+class Training(NamedTuple):
+    """One model's training, on both sides."""
+
+    name: str
+    train: ConfigDict
+    draw_row: Callable[[np.random.Generator], Any]
+    layout: Layout
+    build: Callable[[str, nnx.Rngs], nnx.Module]  # for a dtype
+    loss: Loss
+    build_torch: Callable[[], torch.nn.Module]
+    torch_loss: Callable[[Any, Step, str], torch.Tensor]  # of a model and a step, on a device
+
+
+def time_training(training: Training, steps: int, repeats: int, peers: Sequence[Peer]) -> Result:
+    size, rng = training.train.batch_size, np.random.default_rng(0)
+    survey = [[training.draw_row(rng) for _ in range(size)] for _ in range(SURVEYED_STEPS)]
+    collate = Collator(training.layout, survey, rungs_for(RUN_STEPS), size)
     # How well a step fills its shape sets JAX's rate, so the timed steps span a long run's fills.
-    fills = [layout.needs(step).decoder_tokens / collate(step).sizes.decoder_tokens for step in survey]
+    fills = [training.layout.needs(step)[0] / collate.sizes(step)[0] for step in survey]
     timed = spread_over(survey, fills, steps * repeats)
     rounds = [timed[repeat::repeats] for repeat in range(repeats)]
 
     clock = CompileClock()
-    contestants = {JAX: _jax_contestant(workload, config, rounds, collate, clock)}
-    contestants |= _torch_contestants(workload, config, rounds, peers)
-    work = f"Train `{system}`, batch {batch_size}"
+    contestants = _jax_contestants(training, rounds, collate, precisions(peers), clock)
+    contestants |= _torch_contestants(training, rounds, peers)
+    work = f"Train {training.name}, batch {size}"
     return Result(work, "examples/s", race(contestants, repeats, work, rehearse=True), clock.seconds)
 
 
-def _draw_steps(workload: Workload, config: ConfigDict) -> list[Step]:
-    vocabulary, limits = workload.vocabulary, (config.model.max_source_tokens, config.model.max_target_tokens)
-    examples = make_examples(workload.records, vocabulary, *limits, "train")
-    for example in examples:  # a stand-in for MASK, of the same length
-        example.refilled = [sentence[::-1] for sentence in example.sentences]
-    negatives = Negatives(negative_kinds(config.loss), examples, config.model.max_target_tokens)
-    rng = np.random.default_rng(config.seed)
-    order = rng.integers(len(examples), size=(SURVEYED_STEPS, config.train.batch_size))
-    return [[make_rows(examples[index], vocabulary, negatives, rng) for index in step] for step in order]
-
-
-def _jax_contestant(
-    workload: Workload,
-    config: ConfigDict,
-    rounds: Rounds,
-    collate: Collator,
-    clock: CompileClock,
-) -> Contestant:
-    train, model = config.train, workload.jax_model(config)
-    schedule = make_schedule(train.learning_rate, train.warmup_steps, RUN_STEPS)
-    optimiser = make_optimiser(schedule, train.weight_decay, is_new, train.new_layer_boost)
-    loss, mesh = functools.partial(planet_loss, config=config), make_mesh({}, train.batch_size)
-    steps = Steps(model, loss, optimiser, mesh, config.seed)
-    batches = (collate(step) for step in itertools.chain(*rounds))
-    with clock.running():
-        state = steps.start(parameters(model))
-        # Compiled ahead of time, so that the clock sees every shape.
-        compiled = {
-            sizes: steps.train.lower(state, batch, np.int32(0)).compile()
-            for sizes, batch in {batch.sizes: batch for batch in batches}.items()
-        }
-    jax.block_until_ready(state)
-    numbers = itertools.count(1)
-
-    def run(repeat: int) -> int:
-        nonlocal state
-        for step in rounds[repeat]:
-            batch = collate(step)
-            state, metrics = compiled[batch.sizes](state, batch, np.int32(next(numbers)))
-        jax.block_until_ready(state)
-        _check_finite(float(metrics["loss"]))
-        return sum(map(len, rounds[repeat]))
-
-    return run
-
-
-def _torch_contestants(
-    workload: Workload, config: ConfigDict, rounds: Rounds, peers: Sequence[Peer]
+def _jax_contestants(
+    training: Training, rounds: Rounds, collate: Collator, dtypes: Sequence[str], clock: CompileClock
 ) -> dict[str, Contestant]:
+    """They share one state, to save memory."""
+    train, numbers = training.train, itertools.count(1)
+    schedule = make_schedule(train.learning_rate, train.warmup_steps, RUN_STEPS)
+    optimiser = make_optimiser(schedule, train.weight_decay, lambda _: False, 1)
+    state: list[TrainState] = []
+
+    def contestant(dtype: str) -> Contestant:
+        model = nnx.eval_shape(lambda: training.build(dtype, nnx.Rngs(0)))
+        steps = Steps(model, training.loss, optimiser, make_mesh({}, train.batch_size), seed=0)
+        state[:] = state or [steps.start(parameters(random_weights(model)))]
+        with clock.running():  # ahead of time, so that the clock sees every shape
+            compiled = {
+                sizes: steps.train.lower(state[0], collate(step), np.int32(0)).compile()
+                for sizes, step in {collate.sizes(step): step for step in itertools.chain(*rounds)}.items()
+            }
+
+        def run(repeat: int) -> int:
+            for step in rounds[repeat]:
+                state[0], metrics = compiled[collate.sizes(step)](
+                    state[0], collate(step), np.int32(next(numbers))
+                )
+            jax.block_until_ready(state)
+            _check_finite(float(metrics["loss"]))
+            return sum(map(len, rounds[repeat]))
+
+        return run
+
+    return {jax_name(dtype): contestant(dtype) for dtype in dtypes}
+
+
+def _torch_contestants(training: Training, rounds: Rounds, peers: Sequence[Peer]) -> dict[str, Contestant]:
     """They share one model and its optimiser, to save memory."""
-    vocabulary, device = workload.vocabulary, peers[0].device
-    content = frozenset(np.flatnonzero(vocabulary.is_content).tolist())
-    roles = torch_batches.TokenRoles(vocabulary.pad, vocabulary.bos, vocabulary.sn, content)
-    model = torch_planet.TorchPlanet(workload.torch_config(config), config.loss).to(device).train()
-    optimiser = torch_planet.make_optimiser(model, config.train)
+    device = peers[0].device
+    model = training.build_torch().to(device).train()
+    optimiser = torch_optimiser(model, training.train)
 
     def contestant(peer: Peer) -> Contestant:
         forward = torch.compile(model, dynamic=True) if peer.compiled else model
 
-        def train_on(steps: Sequence[Step]) -> int:
-            for step in steps:
+        def run(repeat: int) -> int:
+            for step in rounds[repeat]:
                 with torch.autocast(device, torch.bfloat16, enabled=peer.bfloat16):
-                    loss = forward(torch_batches.collate(step, roles).to(device))["loss"]
+                    loss = training.torch_loss(forward, step, device)
                 loss.backward()
                 optimiser.step()
                 optimiser.zero_grad()
             _check_finite(loss.item())
-            return sum(map(len, steps))
+            return sum(map(len, rounds[repeat]))
 
-        return lambda repeat: train_on(rounds[repeat])
+        return run
 
     torch.compiler.reset()  # or earlier rows would use up its limit on recompilations
     # Two lengths that happen to be equal in the first batch would otherwise cost a second compilation.
     torch.fx.experimental._config.use_duck_shape = False
     return {peer.name: contestant(peer) for peer in peers}
+
+
+def torch_optimiser(model: torch.nn.Module, train: ConfigDict) -> torch.optim.Optimizer:
+    """Fused AdamW that clips first, with no decay on biases and norms."""
+    weights = list(model.parameters())
+    groups = [
+        {"params": [weight for weight in weights if weight.ndim > 1], "weight_decay": train.weight_decay},
+        {"params": [weight for weight in weights if weight.ndim == 1], "weight_decay": 0.0},
+    ]
+
+    def clip(*_: object) -> None:
+        torch.nn.utils.clip_grad_norm_(weights, MAX_GRADIENT_NORM, foreach=True)
+
+    optimiser = torch.optim.AdamW(groups, lr=train.learning_rate, fused=True)
+    optimiser.register_step_pre_hook(clip)
+    return optimiser
 
 
 def _check_finite(loss: float) -> None:

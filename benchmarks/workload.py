@@ -3,7 +3,7 @@
 import dataclasses
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, Self, TypeVar
+from typing import Any, Self, TypeVar, cast
 
 import jax
 import jax.numpy as jnp
@@ -17,7 +17,6 @@ from input_pipeline.packing import round_up
 from input_pipeline.rows import Record
 from nlg_jax.backbones import Bart, BartConfig
 from nlg_jax.backbones.layers import VOCABULARY_MULTIPLE
-from nlg_jax.backbones.matmul import compute_dtype
 from nlg_jax.settings import TINY
 from nlg_jax.training.step import parameters
 from planet_jax.backbone import TINY_CONFIG, Backbone
@@ -54,18 +53,8 @@ class Workload:
         description = f"{model} with random weights, on {len(records):,} {origin} records"
         return cls(description, records, backbone.vocabulary, backbone.config)
 
-    def jax_model(self, config: ConfigDict) -> Planet:
-        """Filled from NumPy, because compiling the initialisers takes longer than a row's timing."""
-        dtype, rng = compute_dtype(config.model.dtype), np.random.default_rng(config.seed)
-        model = nnx.eval_shape(
-            lambda: Planet(Bart(self.shape, dtype=dtype, rngs=nnx.Rngs(0)), config, nnx.Rngs(0))
-        )
-
-        def fill(path: jax.tree_util.KeyPath, weight: Any) -> jax.Array:
-            is_norm_scale = path[-1].key == "scale"
-            return jnp.array(is_norm_scale + 0.02 * rng.standard_normal(weight.shape, np.float32))
-
-        return nnx.merge(nnx.graphdef(model), jax.tree.map_with_path(fill, parameters(model)))
+    def planet(self, config: ConfigDict, dtype: str, rngs: nnx.Rngs) -> Planet:
+        return Planet(Bart(self.shape, dtype=jnp.dtype(dtype), rngs=rngs), config, rngs)
 
     def torch_config(self, config: ConfigDict) -> transformers.BartConfig:
         # The peer's table is padded as ours is: a GPU's fastest kernels need an aligned size.
@@ -80,6 +69,17 @@ class Workload:
             forced_eos_token_id=None,
             attn_implementation="sdpa",
         )
+
+
+def random_weights(model: T) -> T:
+    """Fills an abstract model from NumPy, because compiling the initialisers takes long."""
+    rng = np.random.default_rng(0)
+
+    def fill(path: jax.tree_util.KeyPath, weight: Any) -> jax.Array:
+        is_norm_scale = path[-1].key == "scale"
+        return jnp.array(is_norm_scale + 0.07 * (rng.random(weight.shape, np.float32) - 0.5))
+
+    return nnx.merge(nnx.graphdef(model), jax.tree.map_with_path(fill, parameters(cast(nnx.Module, model))))
 
 
 def spread_over(items: Sequence[T], scores: Sequence[float], count: int) -> list[T]:

@@ -46,10 +46,12 @@ class Collator(Generic[Row]):
         self._ladder = Ladder([self._needs(self._deal(rows)) for rows in survey], rungs)
 
     def __call__(self, rows: Sequence[Row]) -> Any:
-        shards = self._deal(rows)
-        sizes = self._ladder.fit(self._needs(shards), self._layout.limits(self._examples))
+        shards, sizes = self._deal(rows), self.sizes(rows)
         built = [self._layout.collate(shards[shard], self._examples, sizes) for shard in self._own]
         return jax.tree.map(lambda *parts: np.stack(parts), *built)
+
+    def sizes(self, rows: Sequence[Row]) -> Sizes:
+        return self._ladder.fit(self._needs(self._deal(rows)), self._layout.limits(self._examples))
 
     def _deal(self, rows: Sequence[Row]) -> list[list[Row]]:
         """By turns, largest first, so that shards get about the same load."""

@@ -69,7 +69,8 @@ class Writer:
         with progress("generate", len(records), "text", shown=len(records) > 1) as bar:
 
             def write(decoder: PlanetDecoder, share: Sequence[int]) -> list[Text]:
-                inputs, texts = _Inputs([sources[at] for at in share], vocabulary), {}
+                positions = decoder.model.bart.config.max_position_embeddings
+                inputs, texts = _Inputs([sources[at] for at in share], vocabulary, positions), {}
                 for finished, state in sample(
                     decoder, inputs, [seeds[at] for at in share], self._sampling, size
                 ):
@@ -135,9 +136,9 @@ class Writer:
 class _Inputs:
     """Gives the sampler any run of sources, all padded to one width."""
 
-    def __init__(self, sources: Sequence[Source], vocabulary: Vocabulary) -> None:
+    def __init__(self, sources: Sequence[Source], vocabulary: Vocabulary, max_width: int) -> None:
         self._rows, self._pad = [source.tokens(vocabulary) for source in sources], vocabulary.pad
-        self._width = round_up(max(map(len, self._rows)), WIDTH_MULTIPLE)
+        self._width = min(round_up(max(map(len, self._rows)), WIDTH_MULTIPLE), max_width)
         self._phrases = round_up(max(len(source.phrases) for source in sources), PHRASES_MULTIPLE)
 
     def __call__(self, indices: range, size: int) -> Sources:

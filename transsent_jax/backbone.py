@@ -39,10 +39,18 @@ class Backbone:
     def fetch(cls, name: str, markers: Sequence[str], records: Records) -> Self:
         """`records` are read only by the tiny model, which takes its subwords from them."""
         if name == TINY:
-            config, tokenizer = TINY_CONFIG, _tiny_tokenizer(clauses_of(records))
+            config, tokenizer = (
+                TINY_CONFIG,
+                frequent_word_tokenizer(clauses_of(records), TINY_CONFIG.vocab_size),
+            )
         else:
             config = BertConfig.from_pretrained(name)
             tokenizer = pretrained.read_tokenizer(pretrained.locate(name))
+        return cls.blank(name, config, tokenizer, markers)
+
+    @classmethod
+    def blank(cls, name: str, config: BertConfig, tokenizer: Tokenizer, markers: Sequence[str]) -> Self:
+        """One that has seen no words yet."""
         pretrained.for_plain_text(tokenizer)
         return cls(name, config, tokenizer, tuple(markers), Vocabulary(tokenizer), Spelling(frozenset()))
 
@@ -95,11 +103,11 @@ def clauses_of(records: Records) -> list[str]:
     return [record[part] for record in records for part in ("head", "tail")]
 
 
-def _tiny_tokenizer(texts: Sequence[str]) -> Tokenizer:
+def frequent_word_tokenizer(texts: Sequence[str], size: int) -> Tokenizer:
     """Frequent words and all letters. The library's own WordPiece trainer differs from run to run."""
     normalise, split = normalizers.BertNormalizer().normalize_str, pre_tokenizers.BertPreTokenizer()
     words = Counter(word for text in texts for word, _ in split.pre_tokenize_str(normalise(text)))
     letters = [letter for letter, _ in Counter("".join(words)).most_common(128)]
     pieces = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", *letters, *(f"##{letter}" for letter in letters)]
-    pieces = list(dict.fromkeys(pieces + [word for word, _ in words.most_common()]))[: TINY_CONFIG.vocab_size]
+    pieces = list(dict.fromkeys(pieces + [word for word, _ in words.most_common()]))[:size]
     return Tokenizer.from_str(BertWordPieceTokenizer({piece: at for at, piece in enumerate(pieces)}).to_str())

@@ -85,7 +85,8 @@ class Steps:
 
     def _in_turns(self, tree: Any) -> Any:
         """[shards, ...] -> [accumulate, devices, ...], with each shard staying on its device."""
-        return jax.tree.map(lambda x: x.reshape(-1, self._accumulate, *x.shape[1:]).swapaxes(0, 1), tree)
+        turns = self._accumulate
+        return jax.tree.map(lambda x: x.reshape(len(x) // turns, turns, *x.shape[1:]).swapaxes(0, 1), tree)
 
     def _validate(self, params: Any, batch: Any) -> Terms:
         return _flatten(jax.lax.map(lambda turn: self._terms(params, turn, None), self._in_turns(batch)))

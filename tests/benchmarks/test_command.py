@@ -22,9 +22,11 @@ def table_rows(output):
 
 
 def test_it_runs_offline_without_the_data_and_metric_packages(tmp_path, pytestconfig):
-    flags = "--tiny --rows planet sample --train-batch 2 --sample-batch 2 --repeats 1 --steps 1 --tokens 4"
+    flags = (
+        "--tiny --rows no_cl sample transsent transfer --train-batch 2 --sample-batch 2 --tails 2 --repeats 1"
+    )
     done = subprocess.run(
-        [sys.executable, "-c", WITHOUT_THEM, *flags.split()],
+        [sys.executable, "-c", WITHOUT_THEM, *flags.split(), "--tokens=4", "--dtypes=float32"],
         cwd=pytestconfig.rootpath,
         env=os.environ | {"HF_HUB_OFFLINE": "1", "HF_HOME": str(tmp_path), "JAX_PLATFORMS": "cpu"},
         capture_output=True,
@@ -32,9 +34,15 @@ def test_it_runs_offline_without_the_data_and_metric_packages(tmp_path, pytestco
     )
     assert done.returncode == 0, done.stderr
     header, _, *rows = table_rows(done.stdout)
-    assert header[:5] == ["Work", "Unit", "JAX", "PyTorch float32", "Ratio"]
-    assert [row[0] for row in rows] == ["Train `planet`, batch 2", "Sample 4 tokens, batch 2"]
-    assert all(float(rate.replace(",", "")) > 0 for row in rows for rate in row[2:4])
+    assert header[:6] == ["Work", "Unit", "Peer", "Its rate", "JAX", "Ratio"]
+    works = [
+        "Train `no_cl`, batch 2",
+        "Sample 4 tokens, batch 2",
+        "Train TransSent, batch 64",
+        "TransSent: 2 tail(s)",
+    ]
+    assert [row[0] for row in rows] == works
+    assert all(float(rate.replace(",", "")) > 0 for row in rows for rate in row[3:5])
     assert "Hardware: " in done.stdout and "transformers 5" in done.stdout
 
 

@@ -1,5 +1,5 @@
 from benchmarks.table import markdown
-from benchmarks.timing import JAX, Result, race
+from benchmarks.timing import Result, race
 
 
 def test_contestants_take_turns_and_the_first_place_rotates():
@@ -13,9 +13,9 @@ def test_contestants_take_turns_and_the_first_place_rotates():
 
 
 def test_ratios_pair_the_rates_of_one_repeat():
-    rates = {JAX: [2.0, 9.0, 4.0], "peer": [1.0, 3.0, 8.0]}
+    rates = {"JAX float32": [2.0, 9.0, 4.0], "JAX bfloat16": [1.0] * 3, "Peer float32": [1.0, 3.0, 8.0]}
     table = markdown([Result("Train", "examples/s", rates, compile_seconds=12.3)], facts=[])
-    assert "| Train | examples/s | 4 | 3 | 2.00× (0.50–3.00) | 12 s |" in table
+    assert "| Train | examples/s | Peer float32 | 3 | 4 | 2.00× (0.50–3.00) | 12 s |" in table
 
 
 def test_a_rehearsed_turn_runs_twice_and_counts_once():

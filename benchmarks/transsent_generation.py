@@ -1,0 +1,78 @@
+"""From heads and markers to sentences, each tail of the same number of tokens."""
+
+import functools
+from collections.abc import Sequence
+
+import torch
+import torch.nn.functional as F
+import transformers
+from flax import nnx
+
+from benchmarks.machine import Peer, jax_name, precisions
+from benchmarks.pair_workload import PairWorkload
+from benchmarks.timing import CompileClock, Contestant, Result, fastest, race
+from benchmarks.transsent_training import bert_inputs
+from benchmarks.workload import random_weights
+from input_pipeline.rows import Record
+from nlg_jax import settings
+from transsent_jax.encodings import clause_rows
+from transsent_jax.writer import Writer
+
+TAIL_TOKENS = 8
+PEER_BATCHES = (64, 256)
+
+
+def time_transfer(workload: PairWorkload, count: int, repeats: int, peers: Sequence[Peer]) -> Result:
+    records, clock = workload.records[:count], CompileClock()
+    contestants = {
+        jax_name(dtype): _jax_contestant(workload, records, dtype, clock) for dtype in precisions(peers)
+    }
+    contestants |= {peer.name: _torch_contestant(workload, records, peer) for peer in peers}
+    work = f"TransSent: {len(records):,} tail(s)"
+    return Result(work, "tails/s", race(contestants, repeats, work, rehearse=count == 1), clock.seconds)
+
+
+def _jax_contestant(
+    workload: PairWorkload, records: Sequence[Record], dtype: str, clock: CompileClock
+) -> Contestant:
+    config = workload.config.copy_and_resolve_references()
+    settings.update(config, {"decode.min_tokens": TAIL_TOKENS, "decode.max_tokens": TAIL_TOKENS})
+    judge = random_weights(nnx.eval_shape(lambda: workload.judge(dtype, nnx.Rngs(0))))
+    model = random_weights(nnx.eval_shape(lambda: workload.transsent(dtype, nnx.Rngs(0))))
+    writer = Writer(judge.bert, model, None, workload.backbone, config)
+
+    def run(_repeat: int) -> int:
+        return sum(
+            sentence.truncated for sentence in writer.generate_all(records)
+        )  # a shorter tail earns nothing
+
+    with clock.running():
+        run(0)
+    return run
+
+
+def _torch_contestant(workload: PairWorkload, records: Sequence[Record], peer: Peer) -> Contestant:
+    backbone, positions = workload.backbone, workload.config.model.positions
+    bert = peer.for_inference(transformers.BertModel(workload.torch_bert_config(), add_pooling_layer=False))
+    model = peer._replace(compiled=False).for_inference(workload.torch_transsent())
+
+    @torch.inference_mode()
+    def run(_repeat: int, batch_size: int) -> int:
+        rows, sentences = (
+            clause_rows([record["head"] for record in records], backbone, positions, "heads"),
+            [],
+        )
+        order = sorted(range(len(rows)), key=lambda at: len(rows[at]))
+        for batch in (order[start : start + batch_size] for start in range(0, len(order), batch_size)):
+            inputs = bert_inputs([list(rows[at]) for at in batch], workload, peer.device)
+            states = bert(**inputs).last_hidden_state[:, 1:-1] * inputs["attention_mask"][:, 2:, None]
+            joined = F.pad(states, (0, 0, 0, positions - states.shape[1])).flatten(1)
+            markers = torch.tensor(
+                [backbone.marker_id(records[at]["marker"]) for at in batch], device=peer.device
+            )
+            for at, tokens in zip(batch, model.generate(joined, markers, TAIL_TOKENS).tolist(), strict=True):
+                tail = backbone.vocabulary.decode(tokens)
+                sentences.append(backbone.spelling.sentence(records[at]["head"], records[at]["marker"], tail))
+        return len(sentences)
+
+    return fastest({size: functools.partial(run, batch_size=size) for size in PEER_BATCHES})[1]
