@@ -39,7 +39,7 @@ def default_config(task: str = TRANSFER) -> ConfigDict:
         JUDGE: settings.schedule(epochs=2, batch_size=32, learning_rate=5e-5),
         HEADS: settings.schedule(epochs=20, batch_size=64, learning_rate=3e-3)
         | {"width": 256, "latent": 32, "free_nats": 0.5, "word_dropout": 0.3},
-        **settings.training_settings(epochs=20, batch_size=64, learning_rate=1e-3),
+        **settings.training_settings(epochs=20, batch_size=64, learning_rate=2e-3),
         "decode": {
             "split": "test",
             "top_k": 1,
