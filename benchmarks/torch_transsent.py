@@ -2,43 +2,52 @@
 
 from collections.abc import Sequence
 
+import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
-from torch.nn.utils.rnn import PackedSequence, pack_sequence
+from torch.nn.utils.rnn import PackedSequence
 
+from input_pipeline.packing import pad_rows
 from transsent_jax.losses import RATIO_EPSILON
 from transsent_jax.vocabulary import END, START, UNKNOWN
+
+
+def pack(clauses: Sequence[Sequence[int]]) -> tuple[Tensor, Tensor]:
+    """As in a PackedSequence: each cell's label, input and clause, and how many clauses each step has."""
+    order = np.argsort([-len(clause) for clause in clauses], kind="stable")
+    labels = pad_rows([clauses[at] for at in order], (len(order), len(clauses[order[0]])), -1, np.int64).T
+    cells = np.stack(np.broadcast_arrays(labels, np.insert(labels[:-1], 0, START, axis=0), order))
+    return torch.from_numpy(cells[:, labels >= 0]), torch.from_numpy((labels >= 0).sum(axis=1))
 
 
 class TorchTransSent(nn.Module):
     def __init__(self, joined: int, width: int, markers: int, vocab_size: int, dropout: float) -> None:
         super().__init__()
         self.width, self.dropout = width, nn.Dropout(dropout)
-        self.projection = nn.Linear(joined, width)
+        self.centre = nn.Buffer(torch.zeros(joined))
+        self.projection = nn.Linear(joined, width, bias=False)
         self.marker_matrices = nn.Linear(width, markers * width, bias=False)
         self.marker_vectors = nn.Embedding(markers, width)
         self.translation = nn.Linear(2 * width, width, bias=False)
-        self.back = nn.Sequential(nn.Linear(width, width), nn.ReLU(), nn.Linear(width, width))
+        self.standardise = nn.LayerNorm(width, 1e-6, elementwise_affine=False)
+        self.back = nn.Sequential(
+            nn.Linear(width, width), nn.ReLU(), self.standardise, nn.Linear(width, width), self.standardise
+        )
         self.output = nn.Linear(width, vocab_size)  # also the embedding
         self.lstm = nn.LSTM(2 * width, width)  # reads a token and the vector
 
-    def forward(self, encodings: Tensor, markers: Tensor, labels: Sequence[Tensor]) -> Tensor:
-        """`encodings` has each head and then its tail; `labels` has the same, and then the tails again."""
-        z = F.relu(self.projection(encodings.float()))
+    def forward(self, encodings: Tensor, markers: Tensor, cells: Tensor, sizes: Tensor) -> Tensor:
+        """`encodings` has each head and then its tail. `cells` and `sizes` come from `pack`."""
+        z = self._represent(encodings)
         projected = self._project(z, markers.repeat_interleave(2))
         head, tail = projected[0::2], projected[1::2]
         translated = self._translate(head, markers)
         to_tail, to_head = ((translated - each.detach()).square().mean(dim=1) for each in (tail, head))
         vectors = self.dropout(torch.cat([z, self.back(translated)]))
 
-        rows = [
-            torch.stack([each, F.pad(each[:-1], (1, 0), value=START), each * 0 + at], 1)
-            for at, each in enumerate(labels)
-        ]
-        packed = pack_sequence(rows, enforce_sorted=False)
-        wanted, read, owner = packed.data.to(z.device).unbind(1)
-        hidden = self._unroll(self.dropout(self._embed(read)), vectors, owner, packed.batch_sizes)
+        wanted, read, owner = cells
+        hidden = self._unroll(self.dropout(self._embed(read)), vectors, owner, sizes)
         surprise = F.cross_entropy(
             self.output(self.dropout(hidden)), wanted, reduction="none", ignore_index=UNKNOWN
         )
@@ -47,7 +56,7 @@ class TorchTransSent(nn.Module):
 
     def generate(self, encodings: Tensor, markers: Tensor, tokens: int) -> Tensor:
         """Greedy, for a fixed number of tokens."""
-        head = self._project(F.relu(self.projection(encodings)), markers)
+        head = self._project(self._represent(encodings), markers)
         for_token, guidance = self._split_inputs(self.back(self._translate(head, markers)))
         hidden = cell = torch.zeros_like(head)
         written = [torch.full_like(markers, START)]
@@ -59,6 +68,9 @@ class TorchTransSent(nn.Module):
             logits[:, [START, END, UNKNOWN]] = -torch.inf
             written.append(logits.argmax(dim=1))
         return torch.stack(written[1:], dim=1)
+
+    def _represent(self, encodings: Tensor) -> Tensor:
+        return self.standardise(F.relu(self.projection(encodings - self.centre)))
 
     def _project(self, z: Tensor, markers: Tensor) -> Tensor:
         projected = self.marker_matrices(z).view(len(z), -1, self.width)[torch.arange(len(z)), markers]

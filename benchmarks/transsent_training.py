@@ -8,6 +8,7 @@ import transformers
 
 from benchmarks.pair_workload import PairWorkload
 from benchmarks.torch_batches import padded
+from benchmarks.torch_transsent import pack
 from benchmarks.training import Step, Training
 from nlg_jax import settings
 from transsent_jax.backbone import clauses_of
@@ -59,8 +60,8 @@ def transsent_training(workload: PairWorkload) -> Training:
         both = [clause for triple in step for clause in (triple.head, triple.tail)]
         encodings = side_by_side([clause.encoding for clause in both], (len(both), positions, width))
         markers = torch.tensor([triple.marker for triple in step], device=device)
-        labels = [torch.tensor(clause.labels) for clause in both + both[1::2]]
-        return model(torch.from_numpy(encodings).to(device), markers, labels)
+        cells, sizes = pack([clause.labels for clause in both + both[1::2]])
+        return model(torch.from_numpy(encodings).to(device), markers, cells.to(device), sizes)
 
     return Training(
         "TransSent",

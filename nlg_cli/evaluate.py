@@ -11,7 +11,7 @@ from collections.abc import Mapping
 from input_pipeline.records import Record, read_records
 from nlg_cli import cluster, outputs, papers, runtime
 from nlg_jax import files, hosts, run_folder
-from nlg_jax.errors import UsageError
+from nlg_jax.errors import UsageError, check_text
 from nlg_jax.files import to_path
 
 
@@ -31,8 +31,8 @@ def run(arguments: argparse.Namespace, overrides: Mapping[str, str]) -> None:
     paper, rows = _read(files.local_copy(arguments.input), config and config.paper)
 
     scoring = papers.module(paper, "scores")
+    cluster.join(arguments, overrides)
     if config:
-        cluster.join(arguments, overrides)
         runtime.set_up_jax()
     scoring.announce_gaps(config)
     scores = scoring.score_file(rows, folder, config)
@@ -44,9 +44,15 @@ def run(arguments: argparse.Namespace, overrides: Mapping[str, str]) -> None:
 
 
 def _read(path: pathlib.Path, paper: str | None) -> tuple[str, list[Record]]:
-    first = read_records(path, required=["prediction"])[0]
-    is_pair = first.keys() & {"head", "generated_head"} and "target" not in first
-    if (paper or ("transsent" if is_pair else "planet")) == "planet":
-        return "planet", read_records(path, required=["prediction", "target"], optional=["keyphrases"])
-    given = [part for part in ("head", "marker") if f"generated_{part}" not in first]
-    return "transsent", read_records(path, required=["prediction", *given], optional=["tail"])
+    if paper is None:
+        fields = read_records(path, required=["prediction"], optional=["head", "target"])[0]
+        paper = (
+            "transsent" if fields.keys() & {"head", "generated_head"} and "target" not in fields else "planet"
+        )
+    if paper == "planet":
+        return paper, read_records(path, required=["prediction", "target"], optional=["keyphrases"])
+    rows = read_records(path, required=["prediction"], optional=["head", "marker", "tail"])
+    for number, row in enumerate(rows, 1):
+        for part in ("head", "marker"):
+            check_text(row.get(f"generated_{part}", row.get(part)), f"{path}, record {number}: the {part}")
+    return paper, rows

@@ -46,10 +46,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace, overrides: Mapping[str, str]) -> None:
     config, folder = config_files.load_config(arguments.config, overrides), arguments.workdir
-    run_folder.check_compatible(folder, config)
     for donor in arguments.reuse:
         run_folder.read_config(donor)
     cluster.join(arguments, overrides)
+    hosts.on_leader(lambda: run_folder.check_compatible(folder, config))
     finished = hosts.on_leader(lambda: all((folder / name).exists() for name in run_folder.OUTPUTS))
     with contextlib.ExitStack() as stack:
         if not finished:
@@ -128,7 +128,7 @@ def _report(config: ConfigDict, assessment: Assessment, predictions: Sequence[An
     logs = {name: path for name, stage in stages.items() if (path := stage / run_folder.METRICS).exists()}
     write_report(
         folder / run_folder.REPORT,
-        title=f"{papers.module(config.paper, 'config').TITLE}: {folder.resolve().name}",
+        title=f"{papers.module(config.paper, 'config').TITLE}: {files.resolved(folder).name}",
         assessment=assessment,
         metrics={stage: files.read_json_lines(path) for stage, path in logs.items()},
         predictions=predictions,

@@ -30,6 +30,11 @@ def to_path(name: str | os.PathLike[str]) -> Path:
     return Path(name).expanduser()
 
 
+def resolved(path: Path) -> Path:
+    """Absolute, with links followed. epath's own `resolve` would take gs:// for a local folder."""
+    return path if in_bucket(path) else Path(os.path.realpath(path))
+
+
 def write_bytes(path: Path, content: bytes) -> None:
     if in_bucket(path):  # an object appears whole, and a bucket has neither folders nor renames
         path.write_bytes(content)
@@ -66,7 +71,10 @@ def read_json_lines(path: Path) -> list[Any]:
 
 def children(folder: Path) -> list[Path]:
     """Sorted. In a bucket, an empty folder is a missing one."""
-    return sorted(child for child in folder.iterdir() if child != folder) if folder.is_dir() else []
+    try:  # not `is_dir`, which takes a network error for a no
+        return sorted(folder.iterdir())
+    except (FileNotFoundError, NotADirectoryError):
+        return []
 
 
 def copy(source: Path, target: Path, last: str = "") -> None:

@@ -31,7 +31,7 @@ def training_inputs(config: ConfigDict, name: str) -> dict[str, object]:
     flat = settings.flatten({"seed": config.seed, "train": config.train})
     if earlier := flat["train.start_from"]:
         run = files.to_path(earlier)
-        flat["train.start_from"] = finished_key(run, MAIN) or f"{name} of {run.resolve()}"
+        flat["train.start_from"] = finished_key(run, MAIN) or f"{name} of {files.resolved(run)}"
     return {key: value for key, value in flat.items() if not key.startswith(run_folder.MAY_CHANGE)}
 
 
@@ -53,6 +53,8 @@ class Stages:
     def _take_from_donor(self, name: str, key: str) -> bool:
         donor = next((run for run in self.donors if finished_key(run, name) == key), None)
         if donor is None:
+            if self.donors:
+                log.info("Stage %s: no run to reuse has it with the same data and settings", name)
             return False
         log.info("Stage %s: taken from %s", name, donor)
         folder = stage_folder(self.run, name)

@@ -39,7 +39,7 @@ def default_config(task: str = TRANSFER) -> ConfigDict:
         JUDGE: settings.schedule(epochs=2, batch_size=32, learning_rate=5e-5),
         HEADS: settings.schedule(epochs=20, batch_size=64, learning_rate=3e-3)
         | {"width": 256, "latent": 32, "free_nats": 0.5, "word_dropout": 0.3},
-        **settings.training_settings(epochs=20, batch_size=64, learning_rate=2e-3),
+        **settings.training_settings(epochs=20, batch_size=64, learning_rate=2e-4),
         "decode": {
             "split": "test",
             "top_k": 1,
@@ -69,7 +69,7 @@ VARIANTS: dict[str, dict[str, Any]] = {
         "model.width": 64,
         "heads.width": 64,
         **{f"{section}.max_steps": 30 for section in ("train", ENCODER, JUDGE, HEADS)},
-        **{f"{section}.learning_rate": 1e-3 for section in (ENCODER, JUDGE)},
+        **{f"{section}.learning_rate": 1e-3 for section in ("train", ENCODER, JUDGE)},
     },
     "short": {"encoder.epochs": 2.0, "judge.epochs": 1.0, "train.epochs": 10.0, "heads.epochs": 10.0},
 }

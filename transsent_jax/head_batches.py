@@ -43,7 +43,7 @@ def encode_turns(context: Sequence[str], backbone: Backbone, count: int) -> np.n
     """The last `count` turns, with the latest last. UNKNOWN is padding."""
     turns = np.full((count, TURN_SUBWORDS), UNKNOWN, np.int32)
     latest_first = [turn[-TURN_SUBWORDS * MAX_SUBWORD_LETTERS :] for turn in context[::-1][:count]]
-    for row, tokens in zip(turns[::-1], backbone.vocabulary.encode(latest_first), strict=False):
+    for row, tokens in zip(turns[::-1], backbone.vocabulary.gist(latest_first), strict=False):
         row[: len(tokens)] = tokens[-TURN_SUBWORDS:]
     return turns
 

@@ -19,7 +19,8 @@ class TransSent(nnx.Module):
         width, markers, dtype = config.model.width, len(backbone.markers), compute_dtype(config.model.dtype)
         joined = config.model.positions * backbone.config.hidden_size
         self.dtype = dtype
-        self.projection = Linear(joined, width, kernel_init=normal, dtype=dtype, rngs=rngs)
+        self.centre = nnx.Param(jnp.zeros(joined))  # the mean of the training encodings; never trained
+        self.projection = Linear(joined, width, use_bias=False, kernel_init=normal, dtype=dtype, rngs=rngs)
         self.marker_matrices = nnx.Param(jnp.tile(jnp.eye(width), markers))  # each M_r, side by side
         self.marker_vectors = nnx.Param(jax.random.normal(rngs.params(), (markers, width)))
         self.translation = Linear(2 * width, width, use_bias=False, dtype=dtype, rngs=rngs)
@@ -29,7 +30,7 @@ class TransSent(nnx.Module):
 
     def represent(self, encodings: Array) -> Array:
         """Eq 2, from [rows, positions * encoder width]."""
-        return nnx.relu(self.projection(encodings.astype(jnp.float32)))
+        return standardise(nnx.relu(self.projection(encodings - jax.lax.stop_gradient(self.centre[...]))))
 
     def to_relation_space(self, z: Array, markers: Array) -> Array:
         """Eq 6. One product for all markers costs less than gathering a matrix for each row."""
@@ -41,7 +42,7 @@ class TransSent(nnx.Module):
         return self.translation(jnp.concatenate([normalise(head), self.marker_vectors[markers]], axis=1))
 
     def to_discourse_space(self, translated: Array) -> Array:
-        return self.back_output(nnx.relu(self.back_hidden(translated)))
+        return standardise(self.back_output(standardise(nnx.relu(self.back_hidden(translated)))))
 
     def transfer(self, head_encodings: Array, markers: Array) -> Array:
         """The vector from which the decoder writes the tail."""
@@ -52,3 +53,8 @@ class TransSent(nnx.Module):
 def normalise(x: Array) -> Array:
     """To a mean square of 1. Otherwise M_r = 0 would be the best answer to Eq 8."""
     return x * jax.lax.rsqrt(jnp.mean(x**2, axis=1, keepdims=True) + EPSILON)
+
+
+def standardise(x: Array) -> Array:
+    """A ReLU's outputs share a large positive part, which Adam would amplify until little else is left."""
+    return normalise(x - x.mean(axis=1, keepdims=True))

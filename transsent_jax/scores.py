@@ -82,11 +82,7 @@ def assess(
     }
     markers, verdicts = run.backbone.markers, scorer.verdicts(pairs, ENCODER)
     by_marker = {
-        marker: {
-            LABELS[key][0]: value
-            for key, value in scorer.score(own).items()
-            if key not in ("nll", "unique_heads")
-        }
+        marker: {LABELS[key][0]: value for key, value in scorer.score(own).items() if key != "unique_heads"}
         | {"Judge on real tails": _accuracy([v for v in scorer.verdicts(real, ENCODER) if v[0] == marker])}
         for marker in markers
         if (own := [pair for pair in pairs if pair["marker"] == marker])
@@ -115,7 +111,7 @@ class Scorer:
         self._language_model = perplexity.load(run.config.scoring.language_model)
 
     def verdicts(self, pairs: Records, stage: str) -> list[tuple[str, str]]:
-        """Each pair's own marker, and the guess of the judge that `stage` trained."""
+        """Each pair's marker, and the guess of the judge that `stage` trained. An empty tail gets none."""
         backbone, positions = self._run.backbone, self._run.config.model.positions
         keys = [(stage, pair["head"], pair["tail"]) for pair in pairs]
         new = {key: pair for key, pair in zip(keys, pairs, strict=True) if key not in self._guesses}
@@ -125,7 +121,9 @@ class Scorer:
             )
             self._guesses |= {key: backbone.markers[guess] for key, guess in zip(new, guesses, strict=True)}
         asked = [backbone.markers[backbone.marker_id(pair["marker"])] for pair in pairs]
-        return [(marker, self._guesses[key]) for marker, key in zip(asked, keys, strict=True)]
+        return [
+            (marker, self._guesses[key] if key[2] else "") for marker, key in zip(asked, keys, strict=True)
+        ]
 
     def score(self, pairs: Records) -> dict[str, float]:
         scores = {key: _accuracy(self.verdicts(pairs, stage)) for key, stage in ACC_KEYS.items()}
@@ -138,7 +136,8 @@ class Scorer:
 def written_pairs(rows: Records) -> list[dict[str, str]]:
     return [
         {
-            **{part: row.get(f"generated_{part}", row.get(part)) for part in ("head", "marker")},
+            "head": row.get("generated_head") or row.get("head", ""),
+            "marker": (row.get("generated_marker") or row["marker"]).strip().lower(),
             "tail": row["prediction"],
         }
         for row in rows

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
+import jax.numpy as jnp
 import numpy as np
 from flax import nnx
 from jax import Array
@@ -14,6 +15,7 @@ from nlg_jax.training.trainable import Terms, Trainable
 from transsent_jax import marker_judge
 from transsent_jax.backbone import Backbone, Records
 from transsent_jax.batches import Batch, Triple, TripleLayout
+from transsent_jax.encodings import side_by_side
 from transsent_jax.head_batches import HeadBatch, HeadLayout, make_heads
 from transsent_jax.head_generator import HeadGenerator, head_loss
 from transsent_jax.losses import transsent_loss
@@ -21,6 +23,7 @@ from transsent_jax.marker_judge import MarkerJudge, PairBatch, PairLayout
 from transsent_jax.model import TransSent
 
 SPLITS = ("train", "validation")
+CENTRED_ON = 1024  # examples
 KL_ANNEALING_SHARE = 0.5  # of the steps, over which the KL term's weight rises from 0 to 1
 
 
@@ -45,13 +48,7 @@ class JudgeTrainable(Batches, Trainable):
         return 100 - validation["validation_accuracy"]
 
 
-class _FromScratch(Batches, Trainable):
-    def is_new(self, parameter: str) -> bool:
-        """With no pretrained weights beside them, none needs a higher rate."""
-        return False
-
-
-class TransSentTrainable(_FromScratch):
+class TransSentTrainable(Batches, Trainable):
     def __init__(
         self, config: ConfigDict, splits: Mapping[str, Sequence[Triple]], backbone: Backbone
     ) -> None:
@@ -60,15 +57,22 @@ class TransSentTrainable(_FromScratch):
         super().__init__(layout, splits["train"], splits["validation"], config.seed)
 
     def build(self) -> TransSent:
-        return nnx.jit(lambda rngs: TransSent(self._backbone, self._config, rngs))(
-            nnx.Rngs(self._config.seed)
-        )
+        config, some = self._config, self.train[:: -(-len(self.train) // CENTRED_ON)]
+        model = nnx.jit(lambda rngs: TransSent(self._backbone, config, rngs))(nnx.Rngs(config.seed))
+        encodings = [clause.encoding for triple in some for clause in (triple.head, triple.tail)]
+        shape = len(encodings), config.model.positions, self._backbone.config.hidden_size
+        model.centre[...] = jnp.asarray(side_by_side(encodings, shape).mean(axis=0, dtype=np.float32))
+        return model
+
+    def is_new(self, parameter: str) -> bool:
+        """Only the LSTM and its words take the higher rate, at which the rest would ignore the head."""
+        return parameter.startswith(("decoder.tokens.", "decoder.lstm."))
 
     def loss(self, model: TransSent, batch: Batch, key: Array | None) -> Terms:
         return transsent_loss(model, batch, key, self._config)
 
 
-class HeadTrainable(_FromScratch):
+class HeadTrainable(Batches, Trainable):
     def __init__(self, config: ConfigDict, splits: Mapping[str, Records], backbone: Backbone) -> None:
         self._config, self._size, layout = config, backbone.vocabulary.size, HeadLayout(config)
         train, validation = (make_heads(splits[name], backbone, config) for name in SPLITS)
@@ -78,6 +82,9 @@ class HeadTrainable(_FromScratch):
         return nnx.jit(lambda rngs: HeadGenerator(self._size, self._config, rngs))(
             nnx.Rngs(self._config.seed)
         )
+
+    def is_new(self, parameter: str) -> bool:
+        return False
 
     def loss(self, model: HeadGenerator, batch: HeadBatch, key: Array | None) -> Terms:
         return head_loss(model, batch, key, self._config)

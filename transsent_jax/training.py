@@ -14,6 +14,7 @@ from transsent_jax.backbone import Backbone, Records, clauses_of
 from transsent_jax.batches import Clause, Triple
 from transsent_jax.config import ENCODER, HEADS, JUDGE, TRANSFER
 from transsent_jax.encodings import EncodingStore, clause_rows
+from transsent_jax.head_batches import turn_count
 from transsent_jax.stored_run import StoredRun
 from transsent_jax.trainables import SPLITS, HeadTrainable, JudgeTrainable, TransSentTrainable
 
@@ -56,7 +57,7 @@ def train(config: ConfigDict, all_splits: Mapping[str, Records], stages: Stages)
         lambda own: TransSentTrainable(own, triples(), backbone),
     )
     if config.task != TRANSFER:
-        inputs = [config.task, model, config.heads.to_dict(), backbone.vocabulary.pieces]
+        inputs = [turn_count(config), model, config.heads.to_dict(), backbone.vocabulary.pieces]
         fit(HEADS, inputs, lambda own: HeadTrainable(own, splits, backbone))
     fit(JUDGE, bert_inputs, lambda own: JudgeTrainable(own, splits, backbone))
 

@@ -18,6 +18,7 @@ class Vocabulary:
     def __init__(self, tokenizer: Tokenizer, pieces: Sequence[str] = ()) -> None:
         self._tokenizer, self.pieces = tokenizer, list(pieces)
         self._ids = {piece: index for index, piece in enumerate(pieces, SPECIAL_TOKENS)}
+        self._folded = {piece.strip().lower(): index for piece, index in reversed(self._ids.items())}
         self.size = SPECIAL_TOKENS + len(pieces)
 
     def extended(self, clauses: Sequence[str]) -> Self:
@@ -28,6 +29,13 @@ class Vocabulary:
 
     def encode(self, texts: Sequence[str]) -> list[Tokens]:
         return [[self._ids.get(piece, UNKNOWN) for piece in pieces] for pieces in self._split(texts)]
+
+    def gist(self, texts: Sequence[str]) -> list[Tokens]:
+        """For reading only: each known subword, whatever its case and spacing."""
+        return [
+            [self._folded[folded] for piece in pieces if (folded := piece.strip().lower()) in self._folded]
+            for pieces in self._split(texts)
+        ]
 
     def labels(self, clauses: Sequence[str], positions: int) -> list[Tokens]:
         """What the decoder should write. A clause that is cut gets no end token."""

@@ -28,6 +28,7 @@ from transsent_jax.vocabulary import END, START
 
 log = logging.getLogger(__name__)
 
+GENERATED = ("generated_head", "generated_marker")
 MAX_HEAD_CHARACTERS = 2000
 CHUNK_RECORDS = 2048  # their encodings are in memory together
 
@@ -60,7 +61,7 @@ class Writer:
 
     def generate(self, head: str, marker: str, seed: int | None = None) -> Sentence:
         """The same arguments give the same sentence. The default seed is the run's."""
-        check_text(head, "the head")
+        _check_head(head, "")
         return self.generate_all([{"head": head, "marker": marker}], seed)[0]
 
     def write(self, count: int = 1, marker: str | None = None, seed: int | None = None) -> list[Sentence]:
@@ -71,38 +72,25 @@ class Writer:
         """A reply to the turns in `context`, oldest first."""
         return self.generate_all([{"context": context, "marker": marker}], seed)[0]
 
-    def generate_all(self, records: Records, seed: int | None = None, first: int = 0) -> list[Sentence]:
-        """One sentence for each record, in batches. `first` is the number of records before these."""
-        seed = self.config.seed if seed is None else int(seed)
-        jobs = [self._job(record, number) for number, record in enumerate(records, first)]
-        sentences: list[Sentence] = []
-        with progress("generate", len(jobs), "text", shown=len(jobs) > CHUNK_RECORDS) as bar:
-            for start in range(0, len(jobs), CHUNK_RECORDS):
-                chunk = jobs[start : start + CHUNK_RECORDS]
-                sentences += self._complete(self._heads(chunk, seed), [job.marker for job in chunk], seed)
-                bar.update(len(chunk))
-        return sentences
+    def generate_all(self, records: Records, seed: int | None = None) -> list[Sentence]:
+        """One sentence for each record, in batches."""
+        for number, record in enumerate(records, 1):
+            try:
+                self._check(record)
+            except UsageError as error:
+                raise UsageError(f"input {number}: {error}") from None
+        return self._generate(records, self.config.seed if seed is None else int(seed), 0)
 
-    def predict(self, records: Records, decode: int = 0, first: int = 0) -> list[dict[str, Any]]:
+    def predict(self, records: Records, decode: int = 0) -> list[dict[str, Any]]:
         """The lines of predictions.jsonl. Each further `decode` takes the next seed."""
-        sentences = self.generate_all(records, self.config.seed + decode, first)
-        rows = []
-        for record, written in zip(records, sentences, strict=True):
-            row = dict(record)
-            if self._writes_head(record):
-                row |= {"generated_head": written.head, "generated_marker": written.marker}
-            rows.append(
-                row
-                | {"prediction": written.tail, "sentence": written.sentence, "truncated": written.truncated}
-            )
-        return rows
+        if written := sum(map(self._writes_head, records)):
+            log.info("generate: the model writes the head itself for %d of %d inputs", written, len(records))
+        return self._rows(records, records, self.generate_all(records, self.config.seed + decode))
 
     def predict_split(self, records: Records, decode: int, first: int) -> list[dict[str, Any]]:
-        """As `predict`, but free text sees nothing of the records, which only count its sentences."""
-        if self.config.task != FREE_TEXT:
-            return self.predict(records, decode, first)
-        rows = self.predict([{}] * len(records), decode, first)
-        return [{**record, **row} for record, row in zip(records, rows, strict=True)]
+        """For a part of a split, after `first` records. Free text sees nothing of them but their number."""
+        inputs = [{}] * len(records) if self.config.task == FREE_TEXT else records
+        return self._rows(records, inputs, self._generate(inputs, self.config.seed + decode, first))
 
     def tail_vectors(self, heads: Sequence[str], markers: Sequence[int]) -> np.ndarray:
         positions = self.config.model.positions
@@ -121,34 +109,48 @@ class Writer:
         task = self.config.task
         return (task == DIALOGUE and "context" in record) or (task == FREE_TEXT and "head" not in record)
 
-    def _job(self, record: Mapping[str, Any], number: int) -> "_Job":
-        try:
-            if not self._writes_head(record):
-                return _Job(self._checked_head(record), (), self._marker_of(record), number)
-            if self.config.task == DIALOGUE:
-                return _Job(None, _checked_context(record["context"]), self._marker_of(record), 0)
-            marker = self._marker_of(record) if "marker" in record else number % len(self.markers)
-            return _Job(None, (), marker, number)
-        except UsageError as error:
-            raise UsageError(f"input {number + 1}: {error}") from None
-
-    def _marker_of(self, record: Mapping[str, Any]) -> int:
-        if "marker" not in record:
+    def _check(self, record: Mapping[str, Any]) -> None:
+        task, writes_head = self.config.task, self._writes_head(record)
+        if not writes_head:
+            _check_head(record.get("head"), " (or give a context)" if task == DIALOGUE else "")
+        elif task == DIALOGUE:
+            _check_context(record["context"])
+        if "marker" in record:
+            self.backbone.marker_id(record["marker"])
+        elif not (writes_head and task == FREE_TEXT):
             raise UsageError(f"a marker is needed; this run knows {', '.join(self.markers)}")
-        return self.backbone.marker_id(record["marker"])
 
-    def _checked_head(self, record: Mapping[str, Any]) -> str:
-        if "head" not in record:
-            other = " or a context" if self.config.task == DIALOGUE else ""
-            raise UsageError(f"a {self.config.task} run needs a head{other}")
-        check_text(head := record["head"], "the head")
-        if len(head) > MAX_HEAD_CHARACTERS:
-            raise UsageError(
-                f"the head has {len(head):,} characters; a clause may have {MAX_HEAD_CHARACTERS:,}"
+    def _job(self, record: Mapping[str, Any], number: int) -> "_Job":
+        marker = (
+            self.backbone.marker_id(record["marker"]) if "marker" in record else number % len(self.markers)
+        )
+        if not self._writes_head(record):
+            return _Job(record["head"], (), marker, 0)
+        if self.config.task == DIALOGUE:
+            return _Job(None, [" ".join(turn.split()) for turn in record["context"]], marker, 0)
+        return _Job(None, (), marker, number)
+
+    def _generate(self, records: Records, seed: int, first: int) -> list[Sentence]:
+        jobs = [self._job(record, number) for number, record in enumerate(records, first)]
+        sentences: list[Sentence] = []
+        with progress("generate", len(jobs), "text", shown=len(jobs) > CHUNK_RECORDS) as bar:
+            for start in range(0, len(jobs), CHUNK_RECORDS):
+                chunk = jobs[start : start + CHUNK_RECORDS]
+                sentences += self._complete(self._heads(chunk, seed), [job.marker for job in chunk], seed)
+                bar.update(len(chunk))
+        return sentences
+
+    def _rows(self, records: Records, inputs: Records, sentences: Sequence[Sentence]) -> list[dict[str, Any]]:
+        rows = []
+        for record, given, written in zip(records, inputs, sentences, strict=True):
+            row = {key: value for key, value in record.items() if key not in GENERATED}
+            if self._writes_head(given):
+                row |= zip(GENERATED, (written.head, written.marker), strict=True)
+            rows.append(
+                row
+                | {"prediction": written.tail, "sentence": written.sentence, "truncated": written.truncated}
             )
-        if not any(map(str.isalnum, head)):
-            raise UsageError(f"the head has no word: {head!r:.40}")
-        return head
+        return rows
 
     def _heads(self, jobs: Sequence["_Job"], seed: int) -> list[str]:
         written: list[tuple[str, bool]] = []
@@ -202,12 +204,19 @@ class _Job:
     number: int  # tells apart sentences that have no input of their own
 
 
-def _checked_context(context: object) -> Sequence[str]:
-    if not isinstance(context, list | tuple) or not context:
-        raise UsageError(f"the context must be a list of turns and not empty, but it is {context!r:.60}")
+def _check_head(head: Any, alternative: str) -> None:
+    check_text(head, f"the head{alternative}")
+    if len(head) > MAX_HEAD_CHARACTERS:
+        raise UsageError(f"the head has {len(head):,} characters; a clause may have {MAX_HEAD_CHARACTERS:,}")
+    if not any(map(str.isalnum, head)):
+        raise UsageError(f"the head has no word: {head!r:.40}")
+
+
+def _check_context(context: object) -> None:
+    if not isinstance(context, list | tuple):
+        raise UsageError(f"the context must be a list of turns, but it is {context!r:.60}")
     for turn in context:
         check_text(turn, "a turn")
-    return [" ".join(turn.split()) for turn in context]
 
 
 _transfer = jax.jit(TransSent.transfer)

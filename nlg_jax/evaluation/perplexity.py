@@ -11,6 +11,7 @@ from flax import nnx
 from jax import Array
 from tokenizers import Tokenizer, models, pre_tokenizers
 
+from nlg_jax import hosts
 from nlg_jax.backbones import Gpt2, Gpt2Config, pretrained
 from nlg_jax.backbones.matmul import compute_dtype
 from nlg_jax.backbones.packing import Packing
@@ -52,7 +53,7 @@ class LanguageModel:
 
 
 def load(name: str) -> LanguageModel | None:
-    if not is_available(name):
+    if not all(hosts.on_each(lambda: is_available(name))):
         return None
     if name != TINY:
         tokenizer = pretrained.for_plain_text(pretrained.read_tokenizer(pretrained.locate(name)))

@@ -1,11 +1,12 @@
 """Orbax checkpoints. The latest is kept for resuming, and the best by validation loss for use."""
 
 import functools
+import itertools
 import logging
 import math
 import re
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any, Self, TypeVar
 
 import jax
@@ -24,13 +25,16 @@ log = logging.getLogger(__name__)
 
 Model = TypeVar("Model", bound=nnx.Module)
 
+COMMITTED = "commit_success.txt"  # how Orbax marks a whole checkpoint where it cannot rename
 FACTS = "metrics"  # a JSON file in a folder of the same name: the validation loss and the checksums
-# Trouble with the machine or the network says nothing about a checkpoint, so it must not pass one over.
-NOT_DAMAGE = re.compile("UNAVAILABLE|UNAUTHENTICATED|PERMISSION_DENIED|RESOURCE_EXHAUSTED|DEADLINE_EXCEEDED")
+# Trouble with the machine or the network says nothing about a checkpoint, so only these pass one over.
+DAMAGE = re.compile(
+    "FileNotFoundError|JSONDecodeError|UnicodeDecodeError|KeyError|DATA_LOSS|NOT_FOUND|OUT_OF_RANGE|INVALID_ARGUMENT"
+)
 
 
 def directory(folder: Path) -> Path:
-    return (files.to_path(folder) / run_folder.CHECKPOINTS).resolve()
+    return files.resolved(files.to_path(folder) / run_folder.CHECKPOINTS)
 
 
 class Checkpoints:
@@ -52,12 +56,14 @@ class Checkpoints:
 
     def restore_latest(self, like: TrainState) -> tuple[int, TrainState | None]:
         """`like` says where each array goes, whatever devices saved it."""
-        for step in sorted(self._losses, reverse=True):
-            if parts := _restore(self._directory / str(step), like._asdict()):
-                return step, TrainState(**parts)
-            del self._losses[step]
-            hosts.on_leader(functools.partial(self._set_aside, step))
-        return 0, None
+        latest_first = sorted(self._losses, reverse=True)
+        latest, parts = self._first_whole(latest_first, like._asdict())
+        # A damaged best one must not push out a whole one.
+        self._first_whole(
+            itertools.takewhile(lambda step: step != latest, _best_first(self._losses)),
+            {"params": like.params},
+        )
+        return latest, TrainState(**parts) if parts else None
 
     def save(self, step: int, state: TrainState, validation_loss: float | None) -> None:
         """Returns once the state is copied off the devices. Until the next save, the last one stays too."""
@@ -82,12 +88,18 @@ class Checkpoints:
             self.prune()
 
     def prune(self) -> None:
-        latest = max(self._losses)
-        self._losses = {step: self._losses[step] for step in (latest, _best_first(self._losses)[0])}
-        if hosts.is_leader():
-            for path in files.children(self._directory):
-                if path.name.isdecimal() and int(path.name) not in self._losses:
-                    path.rmtree()
+        for step in self._losses.keys() - {max(self._losses), _best_first(self._losses)[0]}:
+            del self._losses[step]
+            if hosts.is_leader():
+                (self._directory / str(step)).rmtree()
+
+    def _first_whole(self, steps: Iterable[int], like: Mapping[str, Any]) -> tuple[int, dict[str, Any]]:
+        for step in steps:
+            if parts := _restore(self._directory / str(step), like):
+                return step, parts
+            del self._losses[step]
+            hosts.on_leader(functools.partial(self._set_aside, step))
+        return 0, {}
 
     def _set_aside(self, step: int) -> None:
         """It is kept, in case it can be mended."""
@@ -138,7 +150,9 @@ def _survey(checkpoints: Path, tidy: bool) -> dict[int, float]:
     for path in files.children(checkpoints):
         if not re.fullmatch(r"\d+(\.orbax-checkpoint-tmp.*)?", path.name):
             continue
-        if not path.name.isdecimal() or not ocp.step.is_path_finalized(path):
+        if not path.name.isdecimal() or (
+            files.in_bucket(path) and COMMITTED not in (c.name for c in files.children(path))
+        ):
             if tidy:
                 log.warning("Passing over %s, which is half written", path)
                 path.rmtree()
@@ -163,11 +177,13 @@ def _restore(path: Path, like: Mapping[str, Any], growing: bool = False) -> dict
             for name, shapes in like.items():
                 shapes = _as_stored(shapes, handler.metadata(path / name).tree, growing, path)
                 parts[name] = handler.restore(path / name, args=ocp.args.StandardRestore(shapes))
-        except (UsageError, PermissionError, ConnectionError, TimeoutError, MemoryError):
+        except UsageError:
             raise
-        except Exception as error:
-            if NOT_DAMAGE.search(_cause(error)):
-                raise OSError(f"cannot read {path}: {_cause(error)}") from error
+        except Exception as error:  # Orbax and TensorStore raise many kinds
+            if not DAMAGE.search(_cause(error)):
+                raise OSError(
+                    f"cannot read {path}; if it is damaged, move it away: {_cause(error)}"
+                ) from error
             return _cause(error)
         return None
 

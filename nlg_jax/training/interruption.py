@@ -40,6 +40,10 @@ class Interruption:
         )
         return int(self._votes.popleft())  # a step late, so that the devices never wait
 
+    def agreed(self) -> int:
+        """As `poll`, but up to this moment. It waits for the other hosts."""
+        return max(hosts.on_each(lambda: self._signal))
+
     def _note(self, number: int, _: object) -> None:
         if number == self._signal == signal.SIGINT:
             raise KeyboardInterrupt  # a second Ctrl-C does not wait for the step

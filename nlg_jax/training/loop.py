@@ -90,7 +90,7 @@ def train(trainable: Trainable, config: ConfigDict, folder: files.Path) -> None:
                 if validating:
                     row |= _validate(steps, state.params, on_mesh(trainable.validation_batches(plan)))
                     log.info("Step %d: validation loss %.4f", step, row["validation_loss"])
-                    if not math.isfinite(row["validation_loss"]) or window.skipped_in_a_row >= step - saved:
+                    if not math.isfinite(row["validation_loss"]) or window.skipped_in_a_row >= step:
                         raise not_finite(step)
                 metrics_log.write(step, row)
                 checkpoints.raise_if_failed()
@@ -98,13 +98,14 @@ def train(trainable: Trainable, config: ConfigDict, folder: files.Path) -> None:
                     metrics_log.flush()
                     checkpoints.save(saved := step, state, trainable.validation_loss(row))
                 window.restart_clock()
-            if signal := interruption.poll():
-                if saved != step:
-                    metrics_log.flush()
-                    checkpoints.save(step, state, None)
-                checkpoints.finish_saving()
-                raise Stopped(f"saved step {step} in {folder}; the same command goes on from there", signal)
+            if interruption.poll():
+                break
+        if saved != step:
+            metrics_log.flush()
+            checkpoints.save(step, state, None)
         checkpoints.finish_saving()
+        if signal := interruption.agreed():
+            raise Stopped(f"saved step {step} in {folder}; the same command goes on from there", signal)
 
 
 def _validate(steps: Steps, params: Any, batches: Iterable[Any]) -> dict[str, float]:

@@ -7,6 +7,7 @@ from typing import Any
 
 import jax
 import numpy as np
+from jax.experimental import mesh_utils
 from jax.sharding import AbstractMesh, AxisType, Mesh, NamedSharding, PartitionSpec
 
 from nlg_jax import hosts
@@ -34,6 +35,8 @@ def dotted(path: jax.tree_util.KeyPath) -> str:
 
 def make_mesh(sizes: Mapping[str, int], batch_size: int, accumulate: int = 1, key: str = "train") -> Mesh:
     """An axis of -1 takes all the devices that the others leave. `key` is the batch's config section."""
+    if jax.process_count() != hosts.count():
+        raise UsageError(f"these devices belong to {jax.process_count()} hosts, which must form one job")
     available, shape = jax.device_count(), [sizes.get(axis, 1) for axis in AXES]
     if shape[0] == -1 and -1 in shape[1:]:
         shape[0] = 1
@@ -55,7 +58,15 @@ def make_mesh(sizes: Mapping[str, int], batch_size: int, accumulate: int = 1, ke
             f"{batch_size} and train.accumulate={accumulate}. With mesh.tensor=1, {advice}all devices take a "
             f"batch size that is a multiple of {available * accumulate}"
         )
-    return jax.make_mesh(shape, AXES, axis_types=(AxisType.Auto,) * 3, devices=jax.devices()[:used])
+    return Mesh(_arrange(jax.devices()[:used], shape), AXES, axis_types=(AxisType.Auto,) * 3)
+
+
+def _arrange(devices: list[Any], shape: list[int]) -> np.ndarray:
+    """Neighbours along the last axes talk most, so they get the fastest links."""
+    if devices[0].platform == "tpu" and len({getattr(device, "slice_index", 0) for device in devices}) == 1:
+        return mesh_utils.create_device_mesh(shape, devices, allow_split_physical_axes=True)
+    # `jax.make_mesh` refuses GPUs in several machines.
+    return np.array(sorted(devices, key=lambda device: (device.process_index, device.id))).reshape(shape)
 
 
 def batch_shards(mesh: Mesh | AbstractMesh) -> int:

@@ -58,7 +58,7 @@ class Trainable(Protocol):
     def loss(self, model: Any, batch: Any, key: Array | None) -> Terms: ...
 
     def is_new(self, parameter: str) -> bool:
-        """Whether the parameter with this dotted path starts from scratch, and so learns faster."""
+        """Whether the weight at this dotted path has most to learn, and so takes `train.new_layer_boost`."""
 
     def validation_loss(self, validation: Mapping[str, float]) -> float:
         """The figure by whose lowest value the best checkpoint is chosen."""

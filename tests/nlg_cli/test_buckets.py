@@ -29,6 +29,7 @@ class Bucket(fsspec.AbstractFileSystem):
         return str(path).removeprefix("gs://").rstrip("/")
 
     def place(self, path):
+        assert ":" not in self._strip_protocol(path)
         return self.root / self._strip_protocol(path)
 
     def info(self, path, **_):
@@ -74,7 +75,9 @@ def bucket(tmp_path, monkeypatch):
     store, directory = Bucket(tmp_path / "store"), checkpoints.directory
     monkeypatch.setenv("EPATH_USE_TF", "0")
     monkeypatch.setattr(backend.fsspec_backend, "fs", lambda path: store)
-    monkeypatch.setattr(checkpoints, "directory", lambda folder: directory(store.place(folder)))
+    monkeypatch.setattr(
+        checkpoints, "directory", lambda folder: files.to_path(store.place(directory(folder)))
+    )
     monkeypatch.chdir(tmp_path)
     return store
 
@@ -127,3 +130,10 @@ def test_data_is_prepared_into_a_bucket_and_a_run_there_resumes_on_a_new_machine
     )
     assert files.read_json_lines(bucket.place("b/out.jsonl")) == rows
     assert not Path("gs:").exists()
+
+
+def test_checkpoints_go_to_the_bucket_and_count_once_they_are_committed(bucket, caplog):
+    for name in ("5/commit_success.txt", "5/metrics/metrics", "10/metrics/metrics"):
+        files.write_json(files.to_path(f"gs://b/run/checkpoints/{name}"), {"validation_loss": 1.5})
+    assert checkpoints._survey(files.resolved(files.to_path("gs://b/run/checkpoints")), tidy=True) == {5: 1.5}
+    assert "half written" in caplog.text and not bucket.exists("b/run/checkpoints/10")

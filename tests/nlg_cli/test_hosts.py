@@ -59,8 +59,7 @@ def test_two_processes_give_the_result_of_one_though_one_is_killed(tmp_path, con
     processes.wait_until(lambda: logged_steps(two) >= 10, job)
     if mesh == "mesh.data":
         job[1].kill()
-        job[0].kill()  # rather than wait for it to notice
-        processes.finish(job, -signal.SIGKILL)
+        assert job[0].wait(processes.TIMEOUT) != 0  # it notices, and does not hang
     else:
         job[1].terminate()  # one host's signal stops both, at the same step
         processes.finish(job, 128 + signal.SIGTERM)

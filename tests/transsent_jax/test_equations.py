@@ -94,7 +94,7 @@ def by_hand(model, triples, pair_backbone):
 
     def represent(clause):
         joined = np.concatenate([*clause.encoding, np.zeros(64 * (POSITIONS - len(clause.encoding)))])
-        return np.maximum(affine(w["projection"], joined), 0)  # Eq 2
+        return scipy.stats.zscore(np.maximum(affine(w["projection"], joined - w["centre"]), 0))  # Eq 2
 
     def unit(x):
         return x / np.linalg.norm(x) * WIDTH**0.5
@@ -104,7 +104,8 @@ def by_hand(model, triples, pair_backbone):
         m_r = w["marker_matrices"][:, marker * WIDTH : (marker + 1) * WIDTH]
         z_hr, z_tr = z_h @ m_r, z_t @ m_r  # Eq 6
         moved = np.concatenate([unit(z_hr), w["marker_vectors"][marker]]) @ w["translation"]["kernel"]  # Eq 7
-        back = affine(w["back_output"], np.maximum(affine(w["back_hidden"], moved), 0))
+        hidden = scipy.stats.zscore(np.maximum(affine(w["back_hidden"], moved), 0))
+        back = scipy.stats.zscore(affine(w["back_output"], hidden))
         to_tail, to_head = (np.sum((moved - unit(z)) ** 2) / WIDTH for z in (z_tr, z_hr))
         both = sum(log_probability(w["decoder"], z, c.labels, size) for z, c in ((z_h, head), (z_t, tail)))
         return {
@@ -175,11 +176,11 @@ def test_the_printed_loss_never_trains_the_way_back(model, triples):
 
         return jax.tree.map(lambda x: (x != 0).any(), parameters(jax.grad(loss)(model)))
 
-    assert all(jax.tree.leaves(moves(1.0)))
-    assert {name for name, part in moves(0.0).items() if not any(jax.tree.leaves(part))} == {
-        "back_hidden",
-        "back_output",
-    }
+    def untrained(transfer_weight):
+        return {name for name, part in moves(transfer_weight).items() if not all(jax.tree.leaves(part))}
+
+    assert untrained(1.0) == {"centre"}
+    assert untrained(0.0) == {"centre", "back_hidden", "back_output"}
 
 
 def test_equation_1(pair_backbone, randomised):

@@ -22,6 +22,9 @@ SPELLING = Spelling.learn(["The service in Vegas was slow.", "We love service, a
         ('He said "no."', "A friend said yes.", 'He said "no" but a friend said yes.'),
         ("Can we stay?", "It's late.", "Can we stay but it's late?"),
         ("iPhones sell", "THE rest don't...", "iPhones sell but THE rest don't..."),
+        ("Great food :)", "In-N-Out is near", "Great food :) but In-N-Out is near."),
+        ("Ask Acme Inc.", "A/C is off", "Ask Acme Inc. but A/C is off."),
+        ("I liked it, but...", "i.e. not much", "I liked it but i.e. not much."),
         ("Fine.", "Zanzibar is far.", "Fine but Zanzibar is far."),
     ],
 )

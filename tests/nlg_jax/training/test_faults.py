@@ -46,6 +46,16 @@ def test_a_signal_saves_the_step_in_hand(tmp_path, unbroken, number):
     assert [row["step"] for row in logged(tmp_path)] == [row["step"] for row in logged(unbroken)]
 
 
+def test_a_signal_in_the_last_step_is_not_lost(tmp_path):
+    with pytest.raises(Stopped, match="saved step 2"):
+        train(Line(signal_at=(1, signal.SIGTERM)), make_config({"train.max_steps": 2}), tmp_path)
+
+
+def test_a_run_in_which_no_step_was_finite_fails(tmp_path):
+    with pytest.raises(UsageError, match="not finite at step 2"):
+        train(Line(poisoned=(0, 1)), make_config({"train.max_steps": 2}), tmp_path)
+
+
 def data_files(step):
     return [path for path in step.rglob("d/*") if path.is_file()]
 
@@ -77,7 +87,7 @@ def test_a_damaged_checkpoint_is_passed_over_with_a_notice(tmp_path, stopped_at_
     DAMAGE[damage](folder / "checkpoints/10")
     train(Line(fail_at=4), make_config(), folder)  # goes on from step 5, not from the start
     assert "Passing over" in caplog.text and "checkpoints/10" in caplog.text
-    assert damage in ("half written", "an empty folder") or list(folder.glob("checkpoints/10.damaged*"))
+    assert damage == "half written" or list(folder.glob("checkpoints/10.damaged*"))
     assert final_slope(folder) == final_slope(shutil.copytree(unbroken, tmp_path / "unbroken"))
     assert [row["step"] for row in logged(folder)] == [row["step"] for row in logged(unbroken)]
 
@@ -91,9 +101,17 @@ def test_a_damaged_best_checkpoint_gives_way_to_the_next(tmp_path, stopped_at_13
         slope(folder)
 
 
-def test_a_network_fault_is_not_taken_for_damage(tmp_path, stopped_at_13, monkeypatch):
+def test_a_damaged_best_checkpoint_does_not_push_out_a_whole_one(tmp_path, stopped_at_13):
+    folder = shutil.copytree(stopped_at_13, tmp_path / "run")
+    shutil.rmtree(folder / "checkpoints/5/params")
+    train(Line(best_slope=0.5), make_config(), folder)
+    assert saved_steps(folder) == [10, 30]
+
+
+@pytest.mark.parametrize("error", [ValueError("UNAVAILABLE: try again"), OSError(5, "UNAVAILABLE disk")])
+def test_a_network_fault_is_not_taken_for_damage(tmp_path, stopped_at_13, monkeypatch, error):
     def unavailable(*_, **__):
-        raise ValueError("UNAVAILABLE: try again")
+        raise error
 
     folder = shutil.copytree(stopped_at_13, tmp_path / "run")
     monkeypatch.setattr(checkpoints.ocp.StandardCheckpointHandler, "restore", unavailable)
@@ -148,7 +166,6 @@ def test_a_step_that_is_not_finite_changes_nothing_and_is_counted(tmp_path, stop
     ("line", "values", "step"),
     [
         (Line(best_slope=np.nan), {}, 15),
-        (Line(poisoned=range(10, 30)), {}, 15),
         (Line(poisoned=range(10, 30)), {"train.checkpoint_every": 99}, 20),
     ],
 )

@@ -42,10 +42,11 @@ def test_the_best_checkpoint_is_kept_beside_the_latest_and_can_start_a_run(tmp_p
     assert slope(tmp_path / "next") == slope(folder)
 
 
-def test_a_run_goes_on_with_another_number_of_devices(tmp_path):
+@pytest.mark.parametrize("devices", [2, 1])
+def test_a_run_goes_on_with_another_number_of_devices(tmp_path, devices):
     with pytest.raises(KeyboardInterrupt):
         train(Line(fail_at=13), make_config({"mesh.data": 8}), tmp_path)
-    train(Line(), make_config({"mesh.data": 2}), tmp_path)
+    train(Line(), make_config({"mesh.data": devices}), tmp_path)
     assert [row["step"] for row in logged(tmp_path)] == sorted({*range(4, 31, 4), *range(5, 31, 5)})
     assert slope(tmp_path) == pytest.approx(2, abs=0.3)
 
