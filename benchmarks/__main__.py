@@ -25,10 +25,16 @@ def _run(options: argparse.Namespace) -> str:
 
     device = machine.choose_device()
     fill_defaults(options, device)
-    bench, results = rows.Rows(options, machine.choose_peers(device, options.dtypes, options.compile)), []
+    field = machine.Field.of(options.repeats, machine.choose_peers(device, options.dtypes, options.compile))
+    if options.only:
+        field = field._replace(peers=[]) if options.only == "JAX" else field._replace(dtypes=[])
+    bench, results = rows.Rows(options, field), []
     for row in options.rows:
         for result in getattr(bench, row)():
             results.append(result)
+            print(
+                table.markdown(results[-1:], []), file=sys.stderr, flush=True
+            )  # in case the run is cut short
             memory.release()
     return table.markdown(results, [*bench.descriptions, *machine.describe(device)])
 

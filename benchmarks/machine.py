@@ -3,14 +3,15 @@
 import importlib.metadata
 import platform
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from importlib.util import find_spec
+from typing import Any, NamedTuple, Self
 
 import jax
 import torch
 
 from nlg_jax.errors import UsageError
 
-PACKAGES = ("jax", "jaxlib", "flax", "optax", "torch", "transformers")
+PACKAGES = ("jax", "jaxlib", "flax", "optax", "torch", "transformers", "ctranslate2")
 
 
 class Peer(NamedTuple):
@@ -38,8 +39,16 @@ def jax_name(dtype: str) -> str:
     return f"JAX {dtype}"
 
 
-def precisions(peers: Sequence[Peer]) -> list[str]:
-    return list(dict.fromkeys(peer.dtype for peer in peers))
+class Field(NamedTuple):
+    """Who takes part in a row, and how often."""
+
+    repeats: int
+    dtypes: Sequence[str]  # JAX's
+    peers: Sequence[Peer]
+
+    @classmethod
+    def of(cls, repeats: int, peers: Sequence[Peer]) -> Self:
+        return cls(repeats, list(dict.fromkeys(peer.dtype for peer in peers)), peers)
 
 
 def choose_device() -> str:
@@ -69,7 +78,7 @@ def describe(device: str) -> list[str]:
     hardware += f"({torch.backends.cpu.get_cpu_capability()}), {torch.get_num_threads()} cores"
     if device == "cuda":
         hardware = f"{torch.cuda.get_device_name()}; {hardware}"
-    versions = ", ".join(f"{name} {importlib.metadata.version(name)}" for name in PACKAGES)
+    versions = ", ".join(f"{name} {importlib.metadata.version(name)}" for name in PACKAGES if find_spec(name))
     return [
         f"Hardware: {hardware}.",
         f"Versions: Python {platform.python_version()}, {versions}.",

@@ -23,7 +23,7 @@ from benchmarks.workload import Workload
 from input_pipeline.collation import Collator
 from nlg_jax.training.mesh import AXES, make_mesh
 from nlg_jax.training.optimiser import make_optimiser
-from nlg_jax.training.step import Steps
+from nlg_jax.training.step import LEAST_MEMORY, Steps
 
 LARGE = {"d_model": 1024} | {
     f"{stack}_{part}": size
@@ -122,12 +122,7 @@ def main() -> None:
         with mock.patch("jax.default_backend", return_value="tpu"):  # the accelerators' program
             step, arguments = abstract_step(trainings[case.model], mesh, case)
             lowered = step.lower(*arguments)
-        # By default a CPU's schedule favours running many operations at once over memory.
-        options = {
-            "xla_backend_optimization_level": 0,
-            "xla_cpu_enable_concurrency_optimized_scheduler": False,
-        }
-        compiled = lowered.compile(options)
+        compiled = lowered.compile(LEAST_MEMORY | {"xla_backend_optimization_level": 0})
         memory = compiled.memory_analysis()
         sizes = memory.argument_size_in_bytes, memory.temp_size_in_bytes, bytes_sent(compiled.as_text())
         chosen = ", ".join(["remat"] * case.remat + [f"accumulate={case.accumulate}"] * (case.accumulate > 1))

@@ -3,12 +3,23 @@
 import argparse
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
-ROWS = ("planet", "no_cl", "sample", "marker", "transsent", "transfer")
-# A CPU does little in each repeat, so that the whole run takes minutes.
-DEFAULTS = {
-    "cpu": {"repeats": 3, "steps": 1, "batches": 1, "tokens": 64, "compile": False},
-    "cuda": {"repeats": 5, "steps": 20, "batches": 2, "tokens": 150, "compile": True},
+GPU_ROWS = ["planet", "sample"]
+ROWS = ["planet", "no_cl", "sample", "marker", "transsent", "transfer", "mask", "judge", "perplexity"]
+ROWS += ["loop", "generate", "evaluate", "memory"]
+SIDES = ("JAX", "PyTorch")
+# Each option's meaning, and its default on a CPU and on a GPU.
+SIZES: dict[str, tuple[str, Any, Any]] = {
+    "train_batch": ("batch sizes in training", [8], [8, 128]),
+    "sample_batch": ("batch sizes in sampling", [1, 8, 64], [1, 64, 1024]),
+    "tails": ("numbers of TransSent's tails", [1, 512], [1, 4096]),
+    "repeats": ("interleaved repeats", 3, 3),
+    "steps": ("train steps in a repeat", 1, 10),
+    "batches": ("sampled batches in a repeat", 1, 1),
+    "tokens": ("tokens in each sampled text", 64, 150),
+    "texts": ("texts for MASK negatives and perplexity", 16, 256),
+    "predictions": ("predictions to evaluate", 7500, 7500),
 }
 
 
@@ -19,20 +30,15 @@ def parse(arguments: Sequence[str] | None) -> argparse.Namespace:
         description="Times both papers beside transformers and PyTorch, and prints a Markdown table.",
     )
     add = parser.add_argument
-    add("--rows", nargs="+", choices=ROWS, default=ROWS, help="what to time (default: all)")
-    add("--train-batch", nargs="+", type=_positive, default=[8], metavar="N", help="batch sizes (default: 8)")
-    add("--sample-batch", nargs="+", type=_positive, default=[1, 32], metavar="N", help="(default: 1 32)")
-    add("--tails", nargs="+", type=_positive, default=[1, 512], metavar="N", help="(default: 1 512)")
-    for name, meaning in {
-        "repeats": "interleaved repeats",
-        "steps": "train steps in a repeat",
-        "batches": "sampled batches in a repeat",
-        "tokens": "tokens in each sampled text",
-    }.items():
-        defaults = f"{DEFAULTS['cpu'][name]} on CPU, {DEFAULTS['cuda'][name]} on GPU"
-        add(f"--{name}", type=_positive, metavar="N", help=f"{meaning} (default: {defaults})")
+    add("--rows", nargs="+", choices=ROWS, help="what to time (default: all; on a GPU, planet and sample)")
+    for name, (meaning, cpu, gpu) in SIZES.items():
+        many, text = "+" if isinstance(cpu, list) else None, f"{meaning} (default: {cpu}; on a GPU, {gpu})"
+        add(f"--{name.replace('_', '-')}", nargs=many, type=_positive, metavar="N", help=text)
     add("--dtypes", nargs="+", choices=("float32", "bfloat16"), help="(default: those that suit the device)")
-    add("--compile", action=argparse.BooleanOptionalAction, help="also time torch.compile (default: on GPU)")
+    add(
+        "--compile", action=argparse.BooleanOptionalAction, help="also time torch.compile (default: on a GPU)"
+    )
+    add("--only", choices=SIDES, help="run one side and compare nothing, for a profiler")
     add(
         "--data",
         type=Path,
@@ -45,9 +51,9 @@ def parse(arguments: Sequence[str] | None) -> argparse.Namespace:
 
 
 def fill_defaults(options: argparse.Namespace, device: str) -> None:
-    for name, value in DEFAULTS[device].items():
+    for name, (_, cpu, gpu) in (SIZES | {"rows": ("", ROWS, GPU_ROWS), "compile": ("", False, True)}).items():
         if getattr(options, name) is None:
-            setattr(options, name, value)
+            setattr(options, name, cpu if device == "cpu" else gpu)
 
 
 def _positive(text: str) -> int:

@@ -1,31 +1,31 @@
 """Sampling from records to texts, each of the same number of tokens.
 
-The peer is plain BART in transformers' `generate`. It skips content selection, the sentence rule and plans.
+The peers, transformers and CTranslate2, run plain BART: no content selection, sentence rule or plans.
 """
 
 import functools
 from collections.abc import Sequence
+from importlib.util import find_spec
 
 import numpy as np
 import torch
 import transformers
-from flax import nnx
 from ml_collections import ConfigDict
 
-from benchmarks.machine import Peer, jax_name, precisions
+from benchmarks.machine import Field, Peer, jax_name
 from benchmarks.timing import CompileClock, Contestant, Result, fastest, race
-from benchmarks.torch_batches import padded
-from benchmarks.workload import Workload, random_weights, spread_over
+from benchmarks.torch_batches import by_length, padded
+from benchmarks.workload import Workload, ready_to_infer, spread_over
 from input_pipeline.rows import Record
 from nlg_jax import settings
 from planet_jax.config import RULES, default_config
 from planet_jax.examples import Tokens, make_sources, prompt
 from planet_jax.writer import Writer
 
+WARMING_TOKENS = 2
 
-def time_sampling(
-    workload: Workload, batch_size: int, batches: int, tokens: int, repeats: int, peers: Sequence[Peer]
-) -> Result:
+
+def time_sampling(workload: Workload, batch_size: int, batches: int, tokens: int, field: Field) -> Result:
     config = default_config()
     decode = {"decode.batch_size": batch_size, "decode.min_tokens": tokens, "decode.max_tokens": tokens}
     settings.update(config, decode)
@@ -36,17 +36,21 @@ def time_sampling(
 
     clock, work = CompileClock(), f"Sample {tokens} tokens, batch {batch_size}"
     contestants = {
-        jax_name(dtype): _jax_contestant(workload, config, records, dtype, clock)
-        for dtype in precisions(peers)
+        jax_name(dtype): _jax_contestant(workload, config, records, dtype, clock) for dtype in field.dtypes
     }
     caches = []
-    for peer in peers:
+    for peer in field.peers:
         if peer.compiled and peer.device == "cpu":  # `generate` compiles on accelerators only
             continue
         cache, contestants[peer.name] = _torch_contestant(workload, config, records, peer)
         caches.append(f"{cache} for {peer.name}")
+    if field.dtypes and Peer("cpu", False, False) in field.peers and find_spec("ctranslate2"):
+        from benchmarks.ctranslate2_bart import sampler
+
+        sources = functools.partial(_sources, records, workload, config)
+        contestants["CTranslate2 float32"] = sampler(workload, config, sources)
     note = f"{work}: the cache is {'; '.join(caches)}."
-    return Result(work, "tokens/s", race(contestants, repeats, work), clock.seconds, (note,))
+    return Result(work, "tokens/s", race(contestants, field.repeats, work), clock.seconds, (note,))
 
 
 def _sources(records: Sequence[Record], workload: Workload, config: ConfigDict) -> list[Tokens]:
@@ -57,7 +61,7 @@ def _sources(records: Sequence[Record], workload: Workload, config: ConfigDict) 
 def _jax_contestant(
     workload: Workload, config: ConfigDict, records: Sequence[Record], dtype: str, clock: CompileClock
 ) -> Contestant:
-    model = random_weights(nnx.eval_shape(lambda: workload.planet(config, dtype, nnx.Rngs(0))))
+    model = ready_to_infer(functools.partial(workload.planet, config, dtype))
     writer = Writer(model, workload.vocabulary, config)
 
     def run(repeat: int) -> int:
@@ -80,10 +84,10 @@ def _torch_contestant(
     opening = torch.tensor([*prompt(vocabulary), vocabulary.sn], device=peer.device)
 
     @torch.inference_mode()
-    def run(_repeat: int, cache: str) -> int:
-        sources, count = sorted(_sources(records, workload, config), key=len), 0
-        for start in range(0, len(sources), decode.batch_size):
-            ids = padded(sources[start : start + decode.batch_size], vocabulary.pad).to(peer.device)
+    def run(_repeat: int, cache: str, tokens: int = decode.max_tokens) -> int:
+        sources, count = _sources(records, workload, config), 0
+        for batch in by_length(sources, decode.batch_size):
+            ids = padded([sources[at] for at in batch], vocabulary.pad).to(peer.device)
             output = model.generate(
                 ids,
                 attention_mask=ids != vocabulary.pad,
@@ -91,8 +95,8 @@ def _torch_contestant(
                 do_sample=True,
                 top_k=decode.top_k,
                 top_p=decode.top_p,
-                min_new_tokens=decode.max_tokens,
-                max_new_tokens=decode.max_tokens,
+                min_new_tokens=tokens,
+                max_new_tokens=tokens,
                 cache_implementation=cache,
                 disable_compile=not peer.compiled,
             )
@@ -106,4 +110,5 @@ def _torch_contestant(
         for _ in range(2):  # CUDA graphs are recorded in the second pass
             run(0, "static")
         return "static", functools.partial(run, cache="static")
-    return fastest({cache: functools.partial(run, cache=cache) for cache in ("dynamic", "static")})
+    choices = {cache: functools.partial(run, cache=cache) for cache in ("dynamic", "static")}
+    return fastest(choices, warm=functools.partial(run, cache="dynamic", tokens=WARMING_TOKENS))

@@ -18,8 +18,9 @@ class Result(NamedTuple):
     work: str
     unit: str
     rates: dict[str, list[float]]  # by contestant, one for each repeat
-    compile_seconds: float  # JAX's
+    compile_seconds: float | None = None  # JAX's
     notes: tuple[str, ...] = ()
+    less_is_better: bool = False
 
 
 def race(
@@ -45,9 +46,11 @@ def rate(contestant: Contestant, repeat: int = 0) -> float:
     return contestant(repeat) / (time.perf_counter() - began)
 
 
-def fastest(choices: Mapping[Choice, Contestant]) -> tuple[Choice, Contestant]:
-    """Gives a peer its best setting. The first is run once more beforehand, to warm what they share."""
-    next(iter(choices.values()))(0)
+def fastest(
+    choices: Mapping[Choice, Contestant], warm: Contestant | None = None
+) -> tuple[Choice, Contestant]:
+    """Gives a peer its best setting. `warm`, by default the first, runs first to warm what they share."""
+    (warm or next(iter(choices.values())))(0)
     return max(choices.items(), key=lambda choice: rate(choice[1]))
 
 

@@ -3,7 +3,7 @@
 Every index is worked out here, on the host, so that the model never waits for a GPU to learn a shape.
 """
 
-from collections.abc import Container, Sequence
+from collections.abc import Container, Sequence, Sized
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -80,3 +80,9 @@ def collate(examples: Sequence[Example], roles: TokenRoles) -> TorchBatch:
 def padded(rows: Sequence[Tokens], fill: int) -> Tensor:
     """As wide as the longest row, and never empty."""
     return torch.from_numpy(pad_rows(rows, (len(rows), max([1, *map(len, rows)])), fill, np.int64))
+
+
+def by_length(rows: Sequence[Sized], batch_size: int) -> list[list[int]]:
+    """Batches of indices, with the least padding."""
+    order = sorted(range(len(rows)), key=lambda at: len(rows[at]))
+    return [order[start : start + batch_size] for start in range(0, len(order), batch_size)]

@@ -12,7 +12,7 @@ import torch.fx.experimental._config
 from flax import nnx
 from ml_collections import ConfigDict
 
-from benchmarks.machine import Peer, jax_name, precisions
+from benchmarks.machine import Field, Peer, jax_name
 from benchmarks.timing import CompileClock, Contestant, Result, race
 from benchmarks.workload import random_weights, spread_over
 from input_pipeline.collation import Collator, Layout
@@ -41,8 +41,8 @@ class Training(NamedTuple):
     torch_loss: Callable[[Any, Step, str], torch.Tensor]  # of a model and a step, on a device
 
 
-def time_training(training: Training, steps: int, repeats: int, peers: Sequence[Peer]) -> Result:
-    size, rng = training.train.batch_size, np.random.default_rng(0)
+def time_training(training: Training, steps: int, field: Field) -> Result:
+    size, repeats, rng = training.train.batch_size, field.repeats, np.random.default_rng(0)
     survey = [[training.draw_row(rng) for _ in range(size)] for _ in range(SURVEYED_STEPS)]
     collate = Collator(training.layout, survey, rungs_for(RUN_STEPS), size)
     # How well a step fills its shape sets JAX's rate, so the timed steps span a long run's fills.
@@ -51,24 +51,29 @@ def time_training(training: Training, steps: int, repeats: int, peers: Sequence[
     rounds = [timed[repeat::repeats] for repeat in range(repeats)]
 
     clock = CompileClock()
-    contestants = _jax_contestants(training, rounds, collate, precisions(peers), clock)
-    contestants |= _torch_contestants(training, rounds, peers)
+    contestants = _jax_contestants(training, rounds, collate, field.dtypes, clock)
+    contestants |= _torch_contestants(training, rounds, field.peers) if field.peers else {}
     work = f"Train {training.name}, batch {size}"
     return Result(work, "examples/s", race(contestants, repeats, work, rehearse=True), clock.seconds)
+
+
+def bare_steps(training: Training, dtype: str) -> tuple[nnx.Module, Steps]:
+    """The model, without weights, and its jitted steps."""
+    train, model = training.train, nnx.eval_shape(lambda: training.build(dtype, nnx.Rngs(0)))
+    schedule = make_schedule(train.learning_rate, train.warmup_steps, RUN_STEPS)
+    optimiser = make_optimiser(schedule, train.weight_decay, lambda _: False, 1)
+    return model, Steps(model, training.loss, optimiser, make_mesh({}, train.batch_size), seed=0)
 
 
 def _jax_contestants(
     training: Training, rounds: Rounds, collate: Collator, dtypes: Sequence[str], clock: CompileClock
 ) -> dict[str, Contestant]:
     """They share one state, to save memory."""
-    train, numbers = training.train, itertools.count(1)
-    schedule = make_schedule(train.learning_rate, train.warmup_steps, RUN_STEPS)
-    optimiser = make_optimiser(schedule, train.weight_decay, lambda _: False, 1)
+    numbers = itertools.count(1)
     state: list[TrainState] = []
 
     def contestant(dtype: str) -> Contestant:
-        model = nnx.eval_shape(lambda: training.build(dtype, nnx.Rngs(0)))
-        steps = Steps(model, training.loss, optimiser, make_mesh({}, train.batch_size), seed=0)
+        model, steps = bare_steps(training, dtype)
         state[:] = state or [steps.start(parameters(random_weights(model)))]
         with clock.running():  # ahead of time, so that the clock sees every shape
             compiled = {

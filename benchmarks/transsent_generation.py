@@ -6,13 +6,13 @@ from collections.abc import Sequence
 import torch
 import torch.nn.functional as F
 import transformers
-from flax import nnx
 
-from benchmarks.machine import Peer, jax_name, precisions
+from benchmarks.machine import Field, Peer, jax_name
 from benchmarks.pair_workload import PairWorkload
 from benchmarks.timing import CompileClock, Contestant, Result, fastest, race
+from benchmarks.torch_batches import by_length
 from benchmarks.transsent_training import bert_inputs
-from benchmarks.workload import random_weights
+from benchmarks.workload import ready_to_infer
 from input_pipeline.rows import Record
 from nlg_jax import settings
 from transsent_jax.encodings import clause_rows
@@ -22,14 +22,14 @@ TAIL_TOKENS = 8
 PEER_BATCHES = (64, 256)
 
 
-def time_transfer(workload: PairWorkload, count: int, repeats: int, peers: Sequence[Peer]) -> Result:
+def time_transfer(workload: PairWorkload, count: int, field: Field) -> Result:
     records, clock = workload.records[:count], CompileClock()
     contestants = {
-        jax_name(dtype): _jax_contestant(workload, records, dtype, clock) for dtype in precisions(peers)
+        jax_name(dtype): _jax_contestant(workload, records, dtype, clock) for dtype in field.dtypes
     }
-    contestants |= {peer.name: _torch_contestant(workload, records, peer) for peer in peers}
+    contestants |= {peer.name: _torch_contestant(workload, records, peer) for peer in field.peers}
     work = f"TransSent: {len(records):,} tail(s)"
-    return Result(work, "tails/s", race(contestants, repeats, work, rehearse=count == 1), clock.seconds)
+    return Result(work, "tails/s", race(contestants, field.repeats, work, rehearse=count == 1), clock.seconds)
 
 
 def _jax_contestant(
@@ -37,14 +37,13 @@ def _jax_contestant(
 ) -> Contestant:
     config = workload.config.copy_and_resolve_references()
     settings.update(config, {"decode.min_tokens": TAIL_TOKENS, "decode.max_tokens": TAIL_TOKENS})
-    judge = random_weights(nnx.eval_shape(lambda: workload.judge(dtype, nnx.Rngs(0))))
-    model = random_weights(nnx.eval_shape(lambda: workload.transsent(dtype, nnx.Rngs(0))))
+    judge = ready_to_infer(functools.partial(workload.judge, dtype))
+    model = ready_to_infer(functools.partial(workload.transsent, dtype))
     writer = Writer(judge.bert, model, None, workload.backbone, config)
 
     def run(_repeat: int) -> int:
-        return sum(
-            sentence.truncated for sentence in writer.generate_all(records)
-        )  # a shorter tail earns nothing
+        # A shorter tail earns nothing.
+        return sum(sentence.truncated for sentence in writer.generate_all(records))
 
     with clock.running():
         run(0)
@@ -62,8 +61,7 @@ def _torch_contestant(workload: PairWorkload, records: Sequence[Record], peer: P
             clause_rows([record["head"] for record in records], backbone, positions, "heads"),
             [],
         )
-        order = sorted(range(len(rows)), key=lambda at: len(rows[at]))
-        for batch in (order[start : start + batch_size] for start in range(0, len(order), batch_size)):
+        for batch in by_length(rows, batch_size):
             inputs = bert_inputs([list(rows[at]) for at in batch], workload, peer.device)
             states = bert(**inputs).last_hidden_state[:, 1:-1] * inputs["attention_mask"][:, 2:, None]
             joined = F.pad(states, (0, 0, 0, positions - states.shape[1])).flatten(1)

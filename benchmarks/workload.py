@@ -1,7 +1,7 @@
 """What both sides work on: the same records, in models of the same shape with random weights."""
 
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, Self, TypeVar, cast
 
@@ -16,7 +16,7 @@ from benchmarks import synthetic
 from input_pipeline.packing import round_up
 from input_pipeline.rows import Record
 from nlg_jax.backbones import Bart, BartConfig
-from nlg_jax.backbones.layers import VOCABULARY_MULTIPLE
+from nlg_jax.backbones.layers import VOCABULARY_MULTIPLE, Model, for_inference
 from nlg_jax.settings import TINY
 from nlg_jax.training.step import parameters
 from planet_jax.backbone import TINY_CONFIG, Backbone
@@ -33,8 +33,12 @@ SYNTHETIC_RECORDS = 1024
 class Workload:
     description: str
     records: list[Record]
-    vocabulary: Vocabulary
+    backbone: Backbone
     shape: BartConfig
+
+    @property
+    def vocabulary(self) -> Vocabulary:
+        return self.backbone.vocabulary
 
     @classmethod
     def make(cls, data: Path | None, tiny: bool) -> Self:
@@ -51,7 +55,7 @@ class Workload:
             backbone = Backbone.fetch(name, (record["target"] for record in records))
         model, origin = "A tiny BART" if tiny else "BART-base", data.resolve().name if data else "synthetic"
         description = f"{model} with random weights, on {len(records):,} {origin} records"
-        return cls(description, records, backbone.vocabulary, backbone.config)
+        return cls(description, records, backbone, backbone.config)
 
     def planet(self, config: ConfigDict, dtype: str, rngs: nnx.Rngs) -> Planet:
         return Planet(Bart(self.shape, dtype=jnp.dtype(dtype), rngs=rngs), config, rngs)
@@ -80,6 +84,11 @@ def random_weights(model: T) -> T:
         return jnp.array(is_norm_scale + 0.07 * (rng.random(weight.shape, np.float32) - 0.5))
 
     return nnx.merge(nnx.graphdef(model), jax.tree.map_with_path(fill, parameters(cast(nnx.Module, model))))
+
+
+def ready_to_infer(build: Callable[[nnx.Rngs], Model]) -> Model:
+    """As a stored run opens, but with random weights."""
+    return for_inference(random_weights(nnx.eval_shape(lambda: build(nnx.Rngs(0)))))
 
 
 def spread_over(items: Sequence[T], scores: Sequence[float], count: int) -> list[T]:

@@ -27,7 +27,7 @@ TINY_CONFIG = BartConfig(
 
 class Backbone:
     def __init__(self, name: str, config: BartConfig, tokenizer: Tokenizer) -> None:
-        self.name, self._config, self._tokenizer = name, config, tokenizer
+        self.name, self._config, self.tokenizer = name, config, tokenizer
         self.vocabulary = Vocabulary(tokenizer, config)
         self.config = dataclasses.replace(config, vocab_size=self.vocabulary.size)
 
@@ -49,7 +49,7 @@ class Backbone:
         return cls(name, *pretrained.read_stored(run, BartConfig))
 
     def store(self, run: Path) -> None:
-        pretrained.store(run, self._config, self._tokenizer)
+        pretrained.store(run, self._config, self.tokenizer)
 
     def build(self, dtype: DTypeLike, seed: int) -> Bart:
         if self.name == TINY:

@@ -18,6 +18,7 @@ from jax import Array
 
 from input_pipeline.packing import pad_rows, round_up
 from nlg_jax.backbones import Bart
+from nlg_jax.backbones.layers import for_inference
 from nlg_jax.backbones.packing import Packing
 from nlg_jax.files import Path
 from nlg_jax.hashing import content_hash, content_seed
@@ -45,6 +46,9 @@ class Cloze(NamedTuple):
             tokens[start:stop] = [fill]
         return tokens
 
+    def masked(self, vocabulary: Vocabulary) -> Tokens:
+        return [vocabulary.bos, *self.filled([vocabulary.mask] * len(self.gaps)), vocabulary.eos]
+
     def barred(self) -> list[Tokens]:
         """For each gap, the token before it, its own first token and the token after it."""
         text = [self.text[0], *self.text, self.text[-1]]
@@ -64,7 +68,7 @@ def add_mask_negatives(
     if not pairs:
         return
     clozes = [cloze for _, cloze in pairs]
-    filler = functools.cache(build)
+    filler = functools.cache(lambda: for_inference(build()))
 
     def fill(at: range) -> list[dict[str, list[int]]]:
         part = spread(
@@ -108,7 +112,7 @@ def fill_gaps(bart: Bart, clozes: Sequence[Cloze], vocabulary: Vocabulary) -> li
     filled: list[list[int]] = []
     for batch in batches:
         shape = (BATCH_SIZE, width)
-        masked = [[vocabulary.bos, *c.filled([vocabulary.mask] * len(c.gaps)), vocabulary.eos] for c in batch]
+        masked = [cloze.masked(vocabulary) for cloze in batch]
         original = pad_rows([[*prompt(vocabulary), *cloze.text] for cloze in batch], shape, vocabulary.pad)
         before_gap = np.zeros(shape, bool)
         for row, cloze in enumerate(batch):

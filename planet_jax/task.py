@@ -8,6 +8,7 @@ from ml_collections import ConfigDict
 
 from nlg_jax import files, run_folder, settings
 from nlg_jax.backbones import Bart
+from nlg_jax.backbones.layers import for_inference
 from nlg_jax.backbones.matmul import compute_dtype
 from nlg_jax.errors import UsageError
 from nlg_jax.files import Path, to_path
@@ -67,8 +68,8 @@ def load(folder: str | os.PathLike[str], overrides: Mapping[str, Any]) -> Writer
 
 def restore(folder: Path, backbone: Backbone, config: ConfigDict) -> Planet:
     dtype = compute_dtype(config.model.dtype)
-    return best_model(
-        folder, lambda rngs: Planet(Bart(backbone.config, dtype=dtype, rngs=rngs), config, rngs)
+    return for_inference(
+        best_model(folder, lambda rngs: Planet(Bart(backbone.config, dtype=dtype, rngs=rngs), config, rngs))
     )
 
 

@@ -1,12 +1,15 @@
 """Opens the trained models in a run's folder."""
 
+from collections.abc import Callable
+
 from flax import nnx
 from ml_collections import ConfigDict
 
 from nlg_jax.backbones import Bert
+from nlg_jax.backbones.layers import Model, for_inference
 from nlg_jax.backbones.matmul import compute_dtype
 from nlg_jax.files import Path
-from nlg_jax.stages import stage_folder
+from nlg_jax.stages import MAIN, stage_folder
 from nlg_jax.training.checkpoints import best_model
 from transsent_jax.backbone import Backbone
 from transsent_jax.config import HEADS
@@ -27,13 +30,14 @@ class StoredRun:
             bert = Bert(backbone.config, dtype=dtype, rngs=rngs)
             return MarkerJudge(bert, len(backbone.markers), backbone.edges[1], rngs)
 
-        return best_model(stage_folder(self.folder, stage), build)
+        return self._open(stage, build)
 
     def transsent(self) -> TransSent:
-        return best_model(self.folder, lambda rngs: TransSent(self.backbone, self.config, rngs))
+        return self._open(MAIN, lambda rngs: TransSent(self.backbone, self.config, rngs))
 
     def head_generator(self) -> HeadGenerator:
         size = self.backbone.vocabulary.size
-        return best_model(
-            stage_folder(self.folder, HEADS), lambda rngs: HeadGenerator(size, self.config, rngs)
-        )
+        return self._open(HEADS, lambda rngs: HeadGenerator(size, self.config, rngs))
+
+    def _open(self, stage: str, build: Callable[[nnx.Rngs], Model]) -> Model:
+        return for_inference(best_model(stage_folder(self.folder, stage), build))

@@ -26,9 +26,11 @@ class Memory(NamedTuple):
     def write(self, new: "Memory", position: Array) -> "Memory":
         """Stores one token for each row, at that row's own position."""
         row = jnp.arange(position.size)
+        # An index for each head too: with a single index, XLA would copy the cache.
+        place = row[:, None], jnp.arange(self.keys.shape[1]), position[:, None]
         return Memory(
-            self.keys.at[row, :, position].set(new.keys[:, :, 0]),
-            self.values.at[row, :, position].set(new.values[:, :, 0]),
+            self.keys.at[place].set(new.keys[:, :, 0]),
+            self.values.at[place].set(new.values[:, :, 0]),
             self.mask.at[row, position].set(True),
         )
 
@@ -56,23 +58,47 @@ class Attention(nnx.Module):
         With n times as many rows of queries as of memory, each n neighbouring rows share one memory.
         """
         queries = self._split(packing.unpack(self.query(x) * self.head_width**-0.5), len(memory.mask))
-        attend = functools.partial(_attend, causal=causal)
         if on_cpu() and queries.shape[2] * memory.mask.shape[1] > SHORT_ROW_SCORES:
-            # A row's scores fit the CPU's cache, so recomputing them beats storing a whole batch's.
-            mixed = jax.lax.map(
-                lambda row: jax.checkpoint(attend, prevent_cse=False)(*row), (queries, memory)
-            )
+            mixed = jax.lax.map(lambda row: _attend_and_forget(causal, *row), (queries, memory))
         else:
-            mixed = jax.vmap(attend)(queries, memory)
+            mixed = jax.vmap(functools.partial(_attend, causal))(queries, memory)[0]
         return self.output(packing.pack(mixed.swapaxes(1, 2).reshape(*packing.mask.shape, -1)))
 
     def _split(self, x: Array, rows: int) -> Array:
         return x.reshape(rows, -1, self.heads, self.head_width).swapaxes(1, 2)
 
 
-def _attend(queries: Array, memory: Memory, causal: bool) -> Array:
-    """One row: [heads, length, head_width], in and out."""
+def _scores(causal: bool, queries: Array, memory: Memory) -> Array:
     scores = jnp.einsum("hqd,hkd->hqk", queries, memory.keys, preferred_element_type=jnp.float32)
     visible = memory.mask & jnp.tri(scores.shape[-1], dtype=bool) if causal else memory.mask
-    weights = jax.nn.softmax(jnp.where(visible, scores, MASKED)).astype(queries.dtype)
-    return jnp.einsum("hqk,hkd->hqd", weights, memory.values)
+    return jnp.where(visible, scores, MASKED)
+
+
+def _attend(causal: bool, queries: Array, memory: Memory) -> tuple[Array, tuple]:
+    """One row: [heads, length, head_width], in and out. Also gives what `_attend_backward` needs."""
+    scores = _scores(causal, queries, memory)
+    highest = jax.lax.stop_gradient(scores.max(axis=-1, keepdims=True))
+    weights = jnp.exp(scores - highest)
+    total = weights.sum(axis=-1, keepdims=True)
+    mixed = jnp.einsum("hqk,hkd->hqd", weights.astype(queries.dtype), memory.values) / total
+    return mixed.astype(queries.dtype), (queries, memory, highest, total, mixed)
+
+
+@functools.partial(jax.custom_vjp, nondiff_argnums=(0,))
+def _attend_and_forget(causal: bool, queries: Array, memory: Memory) -> Array:
+    """A row's scores fit the CPU's cache, so computing them again beats storing a whole batch's."""
+    return _attend(causal, queries, memory)[0]
+
+
+def _attend_backward(causal: bool, saved: tuple, d_mixed: Array) -> tuple[Array, Memory]:
+    queries, memory, highest, total, mixed = saved
+    weights, d_mixed = jnp.exp(_scores(causal, queries, memory) - highest), d_mixed / total
+    d_weights = jnp.einsum("hqd,hkd->hqk", d_mixed, memory.values)
+    d_scores = weights * (d_weights - jnp.sum(d_mixed * mixed, axis=-1, keepdims=True))
+    d_keys, d_values = (
+        jnp.einsum("hqk,hqd->hkd", *pair) for pair in ((d_scores, queries), (weights, d_mixed))
+    )
+    return jnp.einsum("hqk,hkd->hqd", d_scores, memory.keys), Memory(d_keys, d_values, None)  # type: ignore[arg-type]
+
+
+_attend_and_forget.defvjp(_attend, _attend_backward)

@@ -1,12 +1,16 @@
 """Token-wise layers. Weights stay in float32; `dtype` is the precision of the arithmetic."""
 
+from typing import TypeVar
+
 import jax
 import jax.numpy as jnp
 from flax import nnx
 from jax import Array
 from jax.typing import DTypeLike
 
-from nlg_jax.backbones.matmul import activation_dtype, matmul
+from nlg_jax.backbones.matmul import activation_dtype, matmul, on_cpu
+
+Model = TypeVar("Model", bound=nnx.Module)
 
 MASKED = -1e9  # finite, so that a wholly masked softmax gives no NaN
 VOCABULARY_MULTIPLE = 128  # lets an embedding table divide over any usual mesh
@@ -27,12 +31,12 @@ class Linear(nnx.Module):
         dtype: DTypeLike = jnp.float32,
         rngs: nnx.Rngs,
     ) -> None:
-        self.dtype = dtype
+        self.dtype, self.transposed = dtype, False
         self.kernel = nnx.Param(kernel_init(rngs.params(), (inputs, outputs)))
         self.bias = nnx.Param(jnp.zeros(outputs)) if use_bias else None
 
     def __call__(self, x: Array) -> Array:
-        y = matmul(x, self.kernel[...], self.dtype)
+        y = matmul(x, self.kernel[...], self.dtype, self.transposed)
         return (y if self.bias is None else y + self.bias[...]).astype(activation_dtype(self.dtype))
 
 
@@ -56,7 +60,7 @@ class TokenTable(nnx.Module):
 
     def embed(self, ids: Array) -> Array:
         # An id past the vocabulary becomes NaN, where plain indexing would clamp it in silence.
-        return jnp.where((ids < self.vocab_size)[..., None], self.embedding[ids], jnp.nan)
+        return jnp.where((ids < self.vocab_size)[..., None], self.embedding[ids].astype(jnp.float32), jnp.nan)
 
     def output_weights(self) -> tuple[Array, Array]:
         """The matrix [rows, width], and a bias that rules out the rows that only pad it."""
@@ -70,3 +74,22 @@ class TokenTable(nnx.Module):
 
 def project(hidden: Array, matrix: Array, bias: Array, dtype: DTypeLike) -> Array:
     return matmul(hidden, matrix, dtype, transposed=True) + bias
+
+
+def for_inference(model: Model) -> Model:
+    """Changes `model` itself, for good: its matrices take the precision of its arithmetic.
+
+    A CPU reads a kernel twice as fast for a few rows when it is [out, in].
+    """
+    for _, module in nnx.iter_graph(model):
+        if isinstance(module, Linear):
+            turn = on_cpu() and not module.transposed
+            module.kernel.set_value(_recast(module.kernel.get_value(), module.dtype, turn))
+            module.transposed |= turn
+        elif isinstance(module, TokenTable):
+            module.embedding.set_value(module.embedding.get_value().astype(module.dtype))
+    return model
+
+
+def _recast(kernel: Array, dtype: DTypeLike, turn: bool) -> Array:
+    return (kernel.T if turn else kernel).astype(dtype)

@@ -31,13 +31,11 @@ class Lstm(nnx.Module):
         return _zero_state(rows, self.width)
 
     def step(self, state: LstmState, drive: Array) -> LstmState:
-        return _gate(
-            state.cell, drive + matmul(state.hidden, self.recurrent.kernel[...], self.recurrent.dtype)
-        )
+        return _gate(state.cell, drive.astype(jnp.float32) + self.recurrent(state.hidden))
 
     def __call__(self, drives: Array, restarts: Array) -> Array:
         """[length, rows, 4 * width] -> [length, rows, width]. The state is zero before each of `restarts`."""
-        kernel = self.recurrent.kernel[...]
+        kernel = self.recurrent.kernel[...].T if self.recurrent.transposed else self.recurrent.kernel[...]
         return _run(self.recurrent.dtype, kernel, drives.astype(jnp.float32), restarts[..., None])
 
 

@@ -8,7 +8,10 @@ from jax import Array
 from jax.experimental.layout import Layout, with_layout_constraint
 from jax.typing import DTypeLike
 
-MIN_BFLOAT16_ROWS = 16  # on CPU, fewer rows than this are faster in float32
+# On CPU:
+MIN_ROWS_TO_CAST = 16  # with fewer, casting float32 weights costs more than bfloat16 saves
+MIN_BFLOAT16_ROWS = 8  # with fewer, XLA takes a kernel that is many times slower
+MAX_DECODING_ROWS = 64  # up to this many, rearranging the rows is cheaper than rearranging the weights
 
 
 def on_cpu() -> bool:
@@ -34,11 +37,28 @@ def matmul(x: Array, weights: Array, dtype: DTypeLike, transposed: bool = False)
     rows = x.reshape(-1, x.shape[-1])
     if not on_cpu():
         product = _dot(rows.astype(dtype), weights.astype(dtype), transposed)
-    elif dtype == jnp.bfloat16 and len(rows) >= MIN_BFLOAT16_ROWS:
-        product = _bfloat16_dot(rows.astype(jnp.float32), weights.astype(jnp.float32), transposed)
+    elif weights.dtype == jnp.bfloat16:
+        padded = jnp.pad(rows, ((0, max(MIN_BFLOAT16_ROWS - len(rows), 0)), (0, 0)))
+        product = _dot(padded.astype(dtype), weights, transposed)[: len(rows)]
+    elif dtype == jnp.bfloat16 and len(rows) >= MIN_ROWS_TO_CAST:
+        product = _bfloat16_dot(rows.astype(jnp.float32), weights, transposed)
+    elif transposed and len(rows) == 1:
+        product = weights @ jax.lax.optimization_barrier(rows[0])
+    elif transposed and len(rows) <= MAX_DECODING_ROWS:
+        product = _row_major(_dot(weights, _row_major(rows.T), transposed=False)).T
     else:
         product = _dot(rows, weights, transposed)
     return product.reshape(*x.shape[:-1], -1)
+
+
+def sum_of_outer_products(left: Array, right: Array, dtype: DTypeLike) -> Array:
+    """[tokens, a] and [tokens, b] -> [a, b], in float32. `left` is the one that gets transposed."""
+    left = left.astype(dtype).T
+    return _dot(_row_major(left) if on_cpu() else left, right.astype(dtype), transposed=False)
+
+
+def _row_major(x: Array) -> Array:
+    return with_layout_constraint(x, Layout(major_to_minor=(0, 1)))
 
 
 def _dot(x: Array, weights: Array, transposed: bool) -> Array:
@@ -64,8 +84,7 @@ def _forward(x: Array, weights: Array, transposed: bool) -> tuple[Array, tuple[A
 def _backward(transposed: bool, operands: tuple[Array, Array], gradient: Array) -> tuple[Array, Array]:
     (x, weights), gradient = operands, gradient.astype(jnp.bfloat16)
     left, right = (gradient, x) if transposed else (x, gradient)
-    row_major = with_layout_constraint(left.T, Layout(major_to_minor=(0, 1)))
-    return _dot(gradient, weights, not transposed), _dot(row_major, right, transposed=False)
+    return _dot(gradient, weights, not transposed), sum_of_outer_products(left, right, jnp.bfloat16)
 
 
 _bfloat16_dot.defvjp(_forward, _backward)

@@ -15,10 +15,10 @@ from jax import Array
 from tokenizers import Tokenizer
 
 from nlg_jax import files
+from nlg_jax.backbones.layers import Model
 from nlg_jax.errors import UsageError
 from nlg_jax.run_folder import BACKBONE
 
-Model = TypeVar("Model", bound=nnx.Module)
 Weights = dict[str, np.ndarray]
 
 

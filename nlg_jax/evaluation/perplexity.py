@@ -13,6 +13,7 @@ from tokenizers import Tokenizer, models, pre_tokenizers
 
 from nlg_jax import hosts
 from nlg_jax.backbones import Gpt2, Gpt2Config, pretrained
+from nlg_jax.backbones.layers import for_inference
 from nlg_jax.backbones.matmul import compute_dtype
 from nlg_jax.backbones.packing import Packing
 from nlg_jax.errors import UsageError
@@ -31,7 +32,7 @@ LABELS = {
 
 class LanguageModel:
     def __init__(self, network: Gpt2, tokenizer: Tokenizer) -> None:
-        self._network, self._tokenizer = network, tokenizer
+        self._network, self._tokenizer = for_inference(network), tokenizer
         self._totals: dict[tuple[int, ...], float] = {}  # so that a subset of some texts costs nothing more
 
     def score(self, texts: Sequence[str]) -> dict[str, float]:

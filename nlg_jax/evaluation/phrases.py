@@ -2,34 +2,39 @@
 
 import functools
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 _STRAIGHT_APOSTROPHES = str.maketrans("‘’ʼ", "'''")
 
 
 def find_phrase(phrase: str, text: str) -> list[tuple[int, int]]:
     """The (start, end) in `text` of each occurrence, overlapping ones included."""
-    wanted = " ".join(_fold(phrase).split())
-    if not wanted:
-        return []
     folded, origins = _fold_with_origins(text)
-    spans = []
-    start = folded.find(wanted)
-    while start >= 0:
-        end = start + len(wanted)
-        if not _splits_a_word(folded, start) and not _splits_a_word(folded, end):
-            spans.append((origins[start], origins[end - 1] + 1))
-        start = folded.find(wanted, start + 1)
-    return spans
+    return [(origins[start], origins[end - 1] + 1) for start, end in _spans(_plain(phrase), folded)]
 
 
 def phrases_in(text: str, phrases: Iterable[str]) -> list[str]:
     """Those of `phrases` that occur in `text`, in the order given."""
-    return [phrase for phrase in phrases if find_phrase(phrase, text)]
+    folded = _plain(text)
+    return [phrase for phrase in phrases if any(_spans(_plain(phrase), folded))]
+
+
+def _spans(wanted: str, folded: str) -> Iterator[tuple[int, int]]:
+    start = folded.find(wanted) if wanted else -1
+    while start >= 0:
+        end = start + len(wanted)
+        if not _splits_a_word(folded, start) and not _splits_a_word(folded, end):
+            yield start, end
+        start = folded.find(wanted, start + 1)
 
 
 def _fold(text: str) -> str:
     return text.casefold().translate(_STRAIGHT_APOSTROPHES)
+
+
+@functools.lru_cache(maxsize=256)  # a text's phrases are sought in each of its sentences
+def _plain(text: str) -> str:
+    return " ".join(_fold(text).split())
 
 
 @functools.lru_cache(maxsize=64)  # one text is searched for many phrases in a row
@@ -49,6 +54,7 @@ def _splits_a_word(text: str, index: int) -> bool:
     return 0 < index < len(text) and is_word_character(text[index - 1]) and is_word_character(text[index])
 
 
+@functools.cache
 def is_word_character(character: str) -> bool:
     """Letters, numbers and combining marks. `\\w` lacks the marks, such as Hindi's vowels."""
     return unicodedata.category(character)[0] in "LNM"

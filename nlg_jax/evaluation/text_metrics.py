@@ -13,6 +13,7 @@ import sentencex
 from nltk.corpus import wordnet
 from nltk.translate.bleu_score import corpus_bleu
 from nltk.translate.meteor_score import single_meteor_score
+from rapidfuzz.distance import LCSseq
 from rouge_score.rouge_scorer import RougeScorer
 
 from nlg_jax.evaluation.phrases import is_word_character, phrases_in
@@ -36,7 +37,15 @@ LABELS = {
 
 # Stemming and synonym look-ups are most of the work, and the same words recur.
 _stem = functools.cache(nltk.PorterStemmer().stem)
-_synsets = functools.cache(lambda word: wordnet.synsets(word))  # the lambda keeps WordNet's loading lazy
+
+
+@functools.cache
+def _synsets(word: str) -> list[types.SimpleNamespace]:
+    """All of a word's senses as one, which has each synonym once."""
+    lemmas = list(
+        {lemma.name(): lemma for sense in wordnet.synsets(word) for lemma in sense.lemmas()}.values()
+    )
+    return [types.SimpleNamespace(lemmas=lambda: lemmas)]
 
 
 def score_texts(
@@ -99,20 +108,19 @@ def _bleu(predictions: Sequence[Tokens], references: Sequence[Tokens]) -> dict[s
     with warnings.catch_warnings():
         # With no n-gram in common NLTK warns, and gives about 1e-100 where it means zero.
         warnings.simplefilter("ignore", UserWarning)
-        return {
-            f"bleu{n}": round(
-                100.0 * corpus_bleu([[tokens] for tokens in references], predictions, [1 / n] * n), 12
-            )
-            for n in (2, 3)
-        }
+        scores = corpus_bleu([[tokens] for tokens in references], predictions, [(1 / 2,) * 2, (1 / 3,) * 3])
+    return {"bleu2": round(100.0 * scores[0], 12), "bleu3": round(100.0 * scores[1], 12)}
 
 
 def _rouge_recall(predictions: Sequence[str], references: Sequence[str]) -> dict[str, float]:
-    scorer = RougeScorer(["rouge2", "rougeL"], tokenizer=types.SimpleNamespace(tokenize=_tokenize_for_rouge))
-    scores = [scorer.score(*pair) for pair in zip(references, predictions, strict=True)]
+    """rouge-score finds the longest common subsequence in pure Python, which would take most of the time."""
+    scorer = RougeScorer(["rouge2"], tokenizer=types.SimpleNamespace(tokenize=list))
+    pairs = list(
+        zip(map(_tokenize_for_rouge, references), map(_tokenize_for_rouge, predictions), strict=True)
+    )
     return {
-        f"{name}_recall": 100 * statistics.fmean(score[name].recall for score in scores)
-        for name in scorer.rouge_types
+        "rouge2_recall": 100 * statistics.fmean(scorer.score(*pair)["rouge2"].recall for pair in pairs),
+        "rougeL_recall": 100 * statistics.fmean(LCSseq.similarity(*p) / max(len(p[0]), 1) for p in pairs),
     }
 
 

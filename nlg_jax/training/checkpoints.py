@@ -7,7 +7,7 @@ import math
 import re
 import time
 from collections.abc import Callable, Iterable, Mapping
-from typing import Any, Self, TypeVar
+from typing import Any, Self
 
 import jax
 import jax.numpy as jnp
@@ -16,14 +16,13 @@ import orbax.checkpoint as ocp
 from flax import nnx
 
 from nlg_jax import files, hosts, run_folder
+from nlg_jax.backbones.layers import Model
 from nlg_jax.errors import UsageError
 from nlg_jax.files import Path
 from nlg_jax.training.mesh import dotted
 from nlg_jax.training.step import TrainState, parameters
 
 log = logging.getLogger(__name__)
-
-Model = TypeVar("Model", bound=nnx.Module)
 
 COMMITTED = "commit_success.txt"  # how Orbax marks a whole checkpoint where it cannot rename
 FACTS = "metrics"  # a JSON file in a folder of the same name: the validation loss and the checksums

@@ -8,19 +8,19 @@ from jax import Array
 from jax.typing import DTypeLike
 
 from nlg_jax.backbones.layers import TokenTable, project
+from nlg_jax.backbones.matmul import matmul, sum_of_outer_products
 
 CHUNK_TOKENS = 768
 
 
 def token_cross_entropy(table: TokenTable, hidden: Array, labels: Array) -> Array:
     """-log p(label) for each of [tokens], with logits from `table`. For scoring."""
-    each = functools.partial(_surprise, table.dtype, *table.output_weights())
-    return jax.lax.map(lambda chunk: each(*chunk), _in_chunks(hidden, labels)).ravel()[: len(labels)]
+    return _surprises(table.dtype, *table.output_weights(), hidden, labels)
 
 
 def summed_cross_entropy(table: TokenTable, hidden: Array, labels: Array, weights: Array) -> Array:
     """The weighted sum of -log p(label) over [tokens]. For training."""
-    return _total(table.dtype, *table.output_weights(), *_in_chunks(hidden, labels, weights))
+    return _total(table.dtype, *table.output_weights(), hidden, labels, weights)
 
 
 def _in_chunks(*arrays: Array) -> tuple[Array, ...]:
@@ -29,36 +29,54 @@ def _in_chunks(*arrays: Array) -> tuple[Array, ...]:
     return tuple(x.reshape(chunks, -1, *x.shape[1:]) for x in padded)
 
 
-def _surprise(dtype: DTypeLike, matrix: Array, bias: Array, hidden: Array, labels: Array) -> Array:
+def _surprise(
+    dtype: DTypeLike, matrix: Array, bias: Array, hidden: Array, labels: Array
+) -> tuple[Array, Array, Array]:
+    """Also gives the softmax's numerators and its denominator."""
     logits = project(hidden, matrix, bias, dtype)
-    is_label = labels[:, None] == jnp.arange(logits.shape[1])  # fuses, unlike a gather's gradient
-    return jax.nn.logsumexp(logits, axis=1) - jnp.sum(logits, axis=1, where=is_label)
+    highest = logits.max(axis=1, keepdims=True)
+    odds = jnp.exp(logits - highest)
+    total = odds.sum(axis=1, keepdims=True)
+    surprise = jnp.log(total) + highest - jnp.take_along_axis(logits, labels[:, None], axis=1)
+    return surprise[:, 0], odds, total
 
 
-def _chunk_total(
-    dtype: DTypeLike, matrix: Array, bias: Array, hidden: Array, labels: Array, weights: Array
-) -> Array:
-    return jnp.sum(weights * _surprise(dtype, matrix, bias, hidden, labels))
+def _surprises(dtype: DTypeLike, matrix: Array, bias: Array, hidden: Array, labels: Array) -> Array:
+    each = functools.partial(_surprise, dtype, matrix.astype(dtype), bias)
+    return jax.lax.map(lambda chunk: each(*chunk)[0], _in_chunks(hidden, labels)).ravel()[: len(labels)]
 
 
 @functools.partial(jax.custom_vjp, nondiff_argnums=(0,))
-def _total(dtype: DTypeLike, matrix: Array, bias: Array, *chunks: Array) -> Array:
-    return jax.lax.map(lambda chunk: _chunk_total(dtype, matrix, bias, *chunk), chunks).sum()
+def _total(
+    dtype: DTypeLike, matrix: Array, bias: Array, hidden: Array, labels: Array, weights: Array
+) -> Array:
+    return jnp.sum(weights * _surprises(dtype, matrix, bias, hidden, labels))
 
 
 def _total_and_gradients(
-    dtype: DTypeLike, matrix: Array, bias: Array, *chunks: Array
+    dtype: DTypeLike, matrix: Array, bias: Array, hidden: Array, labels: Array, weights: Array
 ) -> tuple[Array, tuple[Array, ...]]:
-    """Takes each chunk's gradients while its logits exist, so those are neither kept nor recomputed."""
-    with_gradients = jax.value_and_grad(functools.partial(_chunk_total, dtype), (0, 1, 2))
+    """Takes each chunk's gradients while its logits exist, so those are neither kept nor recomputed.
 
-    def add_chunk(sums: tuple[Array, ...], chunk: tuple[Array, ...]) -> tuple[tuple[Array, ...], Array]:
-        total, (d_matrix, d_bias, d_hidden) = with_gradients(matrix, bias, *chunk)
-        return jax.tree.map(jnp.add, sums, (total, d_matrix, d_bias)), d_hidden
+    The labels' share and each token's factor are applied to small arrays, which saves passes over the logits.
+    """
+    cast, weights = matrix.astype(dtype), weights[:, None]
 
-    zeros: tuple[Array, ...] = (jnp.zeros(()), jnp.zeros(matrix.shape), jnp.zeros(bias.shape))
-    (total, d_matrix, d_bias), d_hidden = jax.lax.scan(add_chunk, zeros, chunks)
-    return total, (d_matrix, d_bias, d_hidden)
+    def add_chunk(d_outputs: Array, chunk: tuple[Array, ...]) -> tuple[Array, tuple[Array, Array]]:
+        hidden, labels, weights = chunk
+        surprise, odds, total = _surprise(dtype, cast, bias, hidden, labels)
+        with_bias = jnp.pad(hidden, ((0, 0), (0, 1)), constant_values=1)
+        d_outputs += sum_of_outer_products(with_bias * (weights / total), odds, dtype)
+        return d_outputs, (surprise, matmul(odds, cast, dtype) / total)
+
+    zeros = jnp.zeros((matrix.shape[1] + 1, len(matrix)))
+    d_outputs, by_chunk = jax.lax.scan(add_chunk, zeros, _in_chunks(hidden, labels, weights))
+    surprise, expected = (x.reshape(-1, *x.shape[2:])[: len(labels)] for x in by_chunk)
+    return jnp.sum(weights[:, 0] * surprise), (
+        d_outputs[:-1].T.at[labels].subtract(weights * hidden.astype(jnp.float32)),
+        d_outputs[-1].at[labels].subtract(weights[:, 0].astype(jnp.float32)),
+        (weights * (expected - matrix[labels])).astype(hidden.dtype),
+    )
 
 
 def _scale_gradients(_: DTypeLike, gradients: tuple[Array, ...], scale: Array) -> tuple[Array | None, ...]:

@@ -14,6 +14,9 @@ from nlg_jax.backbones.matmul import on_cpu
 from nlg_jax.training.mesh import BATCH_AXES, batch_shards, by_shard, distribute, replicated, shardings
 from nlg_jax.training.trainable import Loss, Term, Terms
 
+# A CPU's default order of operations is no faster, and needs a third more scratch memory.
+LEAST_MEMORY = {"xla_cpu_scheduler_type": "CPU_SCHEDULER_TYPE_MEMORY_OPTIMIZED"}
+
 
 class TrainState(NamedTuple):
     params: Any  # nested dicts of arrays
@@ -62,6 +65,7 @@ class Steps:
             in_shardings=(self._placed, split, whole),
             out_shardings=(self._placed, whole),
             donate_argnums=0,
+            compiler_options=LEAST_MEMORY if on_cpu() else None,
         )
         self.validate = jax.jit(
             self._validate, in_shardings=(self._placed.params, split), out_shardings=whole

@@ -34,7 +34,7 @@ def test_it_runs_offline_without_the_data_and_metric_packages(tmp_path, pytestco
     )
     assert done.returncode == 0, done.stderr
     header, _, *rows = table_rows(done.stdout)
-    assert header[:6] == ["Work", "Unit", "Peer", "Its rate", "JAX", "Ratio"]
+    assert header[:6] == ["Work", "Unit", "Peer", "Peer's", "JAX", "Ratio"]
     works = [
         "Train `no_cl`, batch 2",
         "Sample 4 tokens, batch 2",

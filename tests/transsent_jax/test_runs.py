@@ -20,11 +20,12 @@ SETTINGS = {
     "model.positions": 10,
     "decode.max_tokens": 10,
     "decode.batch_size": 8,
-    "train.max_steps": 150,
-    "train.learning_rate": 5e-3,
-    "train.checkpoint_every": 150,
+    "train.max_steps": 400,
+    "train.learning_rate": 1e-3,
+    "train.checkpoint_every": 400,
+    "train.batch_size": 32,
     "encoder.max_steps": 25,
-    "encoder.learning_rate": 1e-3,
+    "encoder.learning_rate": 3e-3,
     "judge.max_steps": 25,
     "judge.learning_rate": 3e-3,
     "heads.max_steps": 150,
@@ -81,9 +82,8 @@ def dialogue(transfer, tmp_path_factory):
     for row in splits["train"][:5]:
         row["tail"] = " ".join(f"New{row['id']}x{number}" for number in range(3))
     data, folder = write_data(tmp_path_factory.mktemp("calls"), splits), tmp_path_factory.mktemp("dialogue")
-    return train(
-        "dialogue", data, folder, f"--config.train.start_from={transfer}", "--config.train.learning_rate=0"
-    )
+    more = [f"start_from={transfer}", "learning_rate=0", "max_steps=1"]
+    return train("dialogue", data, folder, *(f"--config.train.{setting}" for setting in more))
 
 
 @pytest.fixture(scope="module")
