@@ -75,9 +75,9 @@ VARIANTS: dict[str, dict[str, Any]] = {
 }
 # The brief schedule of a run on the bundled sample.
 SAMPLE_SETTINGS = {
-    "encoder.epochs": 3.0,
+    "encoder.epochs": 2.0,
     "encoder.batch_size": 16,
-    "judge.epochs": 2.0,
+    "judge.epochs": 1.0,
     "judge.batch_size": 16,
     "train.epochs": 12.0,
     "train.batch_size": 32,

@@ -68,6 +68,10 @@ class TransSentTrainable(Batches, Trainable):
         """Only the LSTM and its words take the higher rate, at which the rest would ignore the head."""
         return parameter.startswith(("decoder.tokens.", "decoder.lstm."))
 
+    def validation_loss(self, validation: Mapping[str, float]) -> float:
+        """A tie, so the last checkpoint wins. At the lowest loss, greedy tails are still stock phrases."""
+        return 0.0
+
     def loss(self, model: TransSent, batch: Batch, key: Array | None) -> Terms:
         return transsent_loss(model, batch, key, self._config)
 

@@ -9,6 +9,7 @@ from input_pipeline.packing import pad_rows
 from nlg_jax import run_folder
 from nlg_jax.backbones import Bart
 from nlg_jax.settings import TINY
+from nlg_jax.stages import Stages
 from planet_jax import task
 from planet_jax.backbone import Backbone
 from planet_jax.config import NEGATIVES
@@ -33,7 +34,7 @@ def train(folder, splits, variant, steps, rate):
         patch.setattr("input_pipeline.packing.MAX_RUNGS", 1)  # compiling costs more than these steps
         task.set_up(config, splits, folder)
         run_folder.claim(folder, config, "made-up")
-        task.train(config, splits, folder)
+        task.train(config, splits, Stages(folder, "made-up"))
     return folder
 
 
