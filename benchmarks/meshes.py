@@ -25,7 +25,7 @@ from nlg_jax.training.mesh import AXES, make_mesh
 from nlg_jax.training.optimiser import make_optimiser
 from nlg_jax.training.step import LEAST_MEMORY, Steps
 
-LARGE = {"d_model": 1024} | {
+LARGE: dict[str, Any] = {"d_model": 1024} | {
     f"{stack}_{part}": size
     for stack in ("encoder", "decoder")
     for part, size in {"layers": 12, "attention_heads": 16, "ffn_dim": 4096}.items()

@@ -14,9 +14,8 @@ from benchmarks.torch_transsent import TorchTransSent
 from input_pipeline.rows import Record
 from input_pipeline.settings import PAPER_MARKERS
 from nlg_jax import settings
-from nlg_jax.backbones import Bert, BertConfig
-from transsent_jax import backbone as backbones
-from transsent_jax.backbone import Backbone
+from nlg_jax.backbones import Bert, BertConfig, bert_choice
+from transsent_jax.backbone import Backbone, clauses_of
 from transsent_jax.config import VARIANTS, default_config
 from transsent_jax.marker_judge import MarkerJudge
 from transsent_jax.model import TransSent
@@ -37,9 +36,9 @@ class PairWorkload:
         config = default_config()
         settings.update(config, VARIANTS["tiny"] if tiny else {})
         if data is None:
-            shape = backbones.TINY_CONFIG if tiny else BertConfig()
+            shape = bert_choice.TINY_CONFIG if tiny else BertConfig()
             records = _synthetic_records(*((100, 200) if tiny else (RECORDS, SUBWORDS)))
-            tokenizer = backbones.frequent_word_tokenizer(backbones.clauses_of(records), shape.vocab_size)
+            tokenizer = bert_choice.frequent_word_tokenizer(clauses_of(records), shape.vocab_size)
             backbone = Backbone.blank(settings.TINY, shape, tokenizer, PAPER_MARKERS)
         else:
             from input_pipeline.records import read_records  # a bare machine lacks its libraries

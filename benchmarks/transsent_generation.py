@@ -16,7 +16,7 @@ from benchmarks.workload import ready_to_infer
 from input_pipeline.rows import Record
 from nlg_jax import settings
 from transsent_jax.encodings import clause_rows
-from transsent_jax.writer import Writer
+from transsent_jax.system import TransSentWriter
 
 TAIL_TOKENS = 8
 PEER_BATCHES = (64, 256)
@@ -39,7 +39,7 @@ def _jax_contestant(
     settings.update(config, {"decode.min_tokens": TAIL_TOKENS, "decode.max_tokens": TAIL_TOKENS})
     judge = ready_to_infer(functools.partial(workload.judge, dtype))
     model = ready_to_infer(functools.partial(workload.transsent, dtype))
-    writer = Writer(judge.bert, model, None, workload.backbone, config)
+    writer = TransSentWriter(judge.bert, model, None, workload.backbone, config)
 
     def run(_repeat: int) -> int:
         # A shorter tail earns nothing.

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import DTypeLike
 
-Row = Sequence[int] | np.ndarray
+Row = Sequence[float] | np.ndarray
 
 SIZE_MULTIPLE = 8
 RUNG_GROWTH = 1.125

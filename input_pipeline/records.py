@@ -13,9 +13,11 @@ from input_pipeline.rows import Record
 __all__ = ["Record", "read_records"]
 
 
-def read_records(path: str | Path, required: Sequence[str], optional: Sequence[str] = ()) -> list[Record]:
+def read_records(
+    path: str | Path, required: Sequence[str], optional: Sequence[str] = (), prose_is_unused: bool = False
+) -> list[Record]:
     """Every row of a table, in order, with its own further fields. An empty optional field is left out."""
-    file, columns = File(Path(path).expanduser(), str(path)), Columns()
+    file, columns = File(Path(path).expanduser(), str(path), prose_is_unused=prose_is_unused), Columns()
     if file.path.exists() and not file.path.is_file():  # a pipe could not be opened twice
         raise DataError(f"{path}: this is a folder or a pipe, but one ordinary file is needed")
     table = read_table(file, columns)

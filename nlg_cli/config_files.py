@@ -21,12 +21,12 @@ def load_config(argument: str, overrides: Mapping[str, str], section: str = "") 
 
     A command that reads one `section` only does not ask the file for the others.
     """
-    name, _, variant_names = argument.rpartition(":") if ":" in Path(argument).name else (argument, "", "")
+    name, variant_names = split(argument)
     config = _read(name)
     paper = papers.module(config.get("paper", "planet"), "config")
     defaults, values = settings.flatten(paper.default_config()), settings.flatten(config)
-    if missing := [key for key in defaults.keys() - values if key.startswith(section)]:
-        raise UsageError(f"{name} lacks {min(missing)}; start from {paper.__name__}.default_config()")
+    if missing := [key for key in defaults if key not in values and key.startswith(section)]:
+        raise UsageError(f"{name} lacks {missing[0]}; start from {paper.__name__}.default_config()")
     variants = paper.VARIANTS
     if not section and not overrides.get("data.path", config.data.path):
         settings.update(config, {k: v for k, v in paper.SAMPLE_SETTINGS.items() if values[k] == defaults[k]})
@@ -50,7 +50,15 @@ def load_config(argument: str, overrides: Mapping[str, str], section: str = "") 
             overrides = {key.replace("epochs", "max_steps"): "0", **overrides}
     settings.update(config, overrides)
     settings.check(config, paper.RULES)
+    if not section and config.system not in (known := paper.systems_for(config)):
+        raise UsageError(f"{name} has no system {config.system}; it has {', '.join(known)}")
     return config
+
+
+def split(argument: str) -> tuple[str, str]:
+    """The config's name, and its variants."""
+    name, _, variants = argument.rpartition(":") if ":" in Path(argument).name else (argument, "", "")
+    return name, variants
 
 
 def _read(name: str) -> ConfigDict:

@@ -20,6 +20,8 @@ COMMANDS = {
     "generate": "write texts with a trained run",
     "evaluate": "score a predictions file from any system",
     "prepare": "turn a corpus into train, validation and test records",
+    "compare": "train and score several systems, and write the papers' tables",
+    "ratings": "write blinded sheets for people to rate, or score filled ones",
 }
 OVERRIDE = "--config."
 LAST_WORDS_SECONDS = 2  # the other hosts abort when the leader goes, so they get time to leave first

@@ -6,6 +6,7 @@ Any setting can be changed with --config.KEY=VALUE, as in --config.data.path=my_
 import argparse
 import contextlib
 import functools
+import json
 import logging
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
@@ -33,6 +34,10 @@ SAMPLE_NOTE = (
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--config", required=True, help=config_files.HELP)
     parser.add_argument("--workdir", required=True, type=to_path, help="the run's folder")
+    add_shared_arguments(parser)
+
+
+def add_shared_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--reuse",
         action="append",
@@ -49,18 +54,22 @@ def run(arguments: argparse.Namespace, overrides: Mapping[str, str]) -> None:
     for donor in arguments.reuse:
         run_folder.read_config(donor)
     cluster.join(arguments, overrides)
+    complete(config, folder, arguments.reuse, folder / run_folder.CACHE)
+
+
+def complete(config: ConfigDict, folder: Path, donors: Sequence[Path], cache: Path) -> None:
+    """Does whatever the run in `folder` still lacks."""
     hosts.on_leader(lambda: run_folder.check_compatible(folder, config))
-    finished = hosts.on_leader(lambda: all((folder / name).exists() for name in run_folder.OUTPUTS))
+    finished = hosts.on_leader(lambda: all((folder / name).exists() for name in run_folder.FINAL_OUTPUTS))
     with contextlib.ExitStack() as stack:
         if not finished:
             hosts.on_leader(lambda: stack.enter_context(run_folder.locked(folder)))
-        data = _start(config, folder, finished)
+        data = _start(config, folder, cache, finished)
         if finished:
             log.info("This run is finished: see %s", folder / run_folder.REPORT)
             return
-        papers.module(config.paper, "task").train(
-            config, data.splits, Stages(folder, data.fingerprint, arguments.reuse)
-        )
+        stages = Stages(folder, data.fingerprint, cache, donors)
+        papers.module(config.paper, "task").train(config, data.splits, stages)
         decodes = _predict(config, list(data.splits[config.decode.split]), folder)
         assessment = papers.module(config.paper, "scores").assess(config, data.splits, decodes, folder)
         scored = f"Scores are on the {config.decode.split} split, as the mean of {len(decodes)} decode(s)."
@@ -71,9 +80,15 @@ def run(arguments: argparse.Namespace, overrides: Mapping[str, str]) -> None:
         hosts.on_leader(lambda: _report(config, assessment, decodes[0], folder))
 
 
-def _start(config: ConfigDict, folder: Path, finished: bool) -> "Dataset":
-    """Whatever can stop the run does so before the folder is claimed."""
+def load_data(config: ConfigDict, cache: Path) -> "Dataset":
     from nlg_cli import data
+
+    path = config.data.path or str(papers.module(config.paper, "config").SAMPLES / config.sample)
+    return data.load(config.data.to_dict() | {"path": path}, cache)
+
+
+def _start(config: ConfigDict, folder: Path, cache: Path, finished: bool) -> "Dataset":
+    """Whatever can stop the run does so before the folder is claimed."""
     from nlg_jax.training.mesh import make_mesh
 
     task = papers.module(config.paper, "task")
@@ -83,8 +98,7 @@ def _start(config: ConfigDict, folder: Path, finished: bool) -> "Dataset":
             make_mesh(config.mesh, config[section].batch_size, config.train.accumulate, section)
     if not config.data.path:
         log.info(SAMPLE_NOTE)
-    path = config.data.path or str(papers.module(config.paper, "config").SAMPLES / config.sample)
-    dataset = data.load(config.data.to_dict() | {"path": path}, folder / run_folder.CACHE)
+    dataset = load_data(config, cache)
     if not finished:
         hosts.on_each(lambda: papers.module(config.paper, "scores").announce_gaps(config))
 
@@ -120,8 +134,10 @@ def _predict(config: ConfigDict, records: Sequence[Mapping[str, Any]], folder: P
 
 
 def _report(config: ConfigDict, assessment: Assessment, predictions: Sequence[Any], folder: Path) -> None:
+    from nlg_jax.evaluation import tallies
     from nlg_jax.evaluation.report import write_report
 
+    files.write_text(folder / run_folder.TALLIES, json.dumps(list(map(tallies.to_json, assessment.decodes))))
     files.write_json(folder / run_folder.RESULTS, assessment.results)
     log.info("Scores: %s", ", ".join(f"{key} {value:.2f}" for key, value in assessment.results.items()))
     stages = {MAIN: folder} | {stage.name: stage for stage in files.children(folder / run_folder.STAGES)}

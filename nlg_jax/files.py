@@ -1,6 +1,7 @@
 """Files on a disk or in a bucket. A write leaves either the whole file or none of it."""
 
 import atexit
+import contextlib
 import functools
 import json
 import os
@@ -77,14 +78,21 @@ def children(folder: Path) -> list[Path]:
         return []
 
 
-def copy(source: Path, target: Path, last: str = "") -> None:
-    """Copies a file or a folder. The entry named `last` arrives last, and so shows that the copy is whole."""
+def copy(source: Path, target: Path, last: str = "", link: bool = False) -> None:
+    """Copies a file or a folder. The entry named `last` arrives last, and so shows that the copy is whole.
+
+    With `link`, files that will never change share their space, where the disk allows it.
+    """
     if source.is_dir():
         for child in sorted(children(source), key=lambda child: child.name == last):
-            copy(child, target / child.name)
+            copy(child, target / child.name, link=link)
     else:
         if not in_bucket(target):
             target.parent.mkdir(parents=True, exist_ok=True)
+            target.unlink(missing_ok=True)  # it may be a link to the source
+            if link:
+                with contextlib.suppress(OSError):
+                    return os.link(source, target)
         source.copy(target, overwrite=True)
 
 

@@ -2,9 +2,11 @@
 
 import functools
 import itertools
+import operator
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
+import jax
 import numpy as np
 from jax import Array
 
@@ -45,14 +47,13 @@ def _on_device(
     return [outputs[index] for index in range(len(rows))]
 
 
-def map_arrays(network: Callable[..., Array], model: Any, *arrays: np.ndarray) -> np.ndarray:
-    """`network(model, *arrays)`, for arrays with any number of rows."""
-    count = len(arrays[0])
+def map_arrays(network: Callable[..., Array], model: Any, *arrays: Any) -> np.ndarray:
+    """`network(model, *arrays)`, for arrays, or pytrees of them, with any number of rows."""
+    count = len(jax.tree.leaves(arrays)[0])
     size, outputs = min(_power_of_two(count), BATCH_ROWS), []
     for start in range(0, count, size):
-        spare = max(start + size - count, 0)
-        batch = (np.pad(x[start : start + size], [(0, spare)] + [(0, 0)] * (x.ndim - 1)) for x in arrays)
-        outputs.append(network(model, *batch))
+        rows = np.minimum(np.arange(start, start + size), count - 1)
+        outputs.append(network(model, *jax.tree.map(operator.itemgetter(rows), arrays)))
     return np.concatenate(outputs)[:count]
 
 

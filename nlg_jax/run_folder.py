@@ -19,7 +19,9 @@ CHECKPOINTS = "checkpoints"
 PREDICTIONS = "predictions.jsonl"
 RESULTS = "results.json"
 REPORT = "report.html"
-OUTPUTS = (METRICS, CHECKPOINTS, PREDICTIONS, RESULTS, REPORT)
+TALLIES = "tallies.json"
+FINAL_OUTPUTS = (PREDICTIONS, RESULTS, REPORT)  # a system that trains nothing has only these
+OUTPUTS = (METRICS, CHECKPOINTS, TALLIES, *FINAL_OUTPUTS)
 TENSORBOARD = "tensorboard"
 TRAINING_OUTPUTS = (METRICS, CHECKPOINTS, TENSORBOARD)
 PROFILE = "profile"
@@ -45,9 +47,7 @@ def owns(path: Path) -> bool:
     """Whether `path` is a file that a run writes."""
     name = re.sub(r"\.\d+\.", ".", path.name)
     return (
-        name in (CONFIG, *OUTPUTS)
-        and (path.parent / CONFIG).exists()
-        and (path.parent / CHECKPOINTS).exists()
+        name in (CONFIG, *OUTPUTS) and (path.parent / CONFIG).exists() and (path.parent / BACKBONE).exists()
     )
 
 

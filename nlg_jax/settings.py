@@ -11,6 +11,7 @@ from nlg_jax.errors import UsageError
 
 TINY = "tiny-random"  # in place of a pretrained model's name: a very small random one
 LANGUAGE_MODEL = "openai-community/gpt2"
+BERT = "google-bert/bert-base-uncased"
 SHARED_BY_STAGES = ("log_every", "accumulate", "remat", "profile")
 
 Rule = tuple[str, Callable[[Any], bool]]  # what a value must be, and the test for it

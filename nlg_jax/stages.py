@@ -3,12 +3,16 @@
 import dataclasses
 import logging
 from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING
 
 from ml_collections import ConfigDict
 
 from nlg_jax import files, hosts, run_folder, settings
 from nlg_jax.files import Path
 from nlg_jax.hashing import content_hash
+
+if TYPE_CHECKING:
+    from nlg_jax.training.trainable import Trainable
 
 log = logging.getLogger(__name__)
 
@@ -39,6 +43,7 @@ def training_inputs(config: ConfigDict, name: str) -> dict[str, object]:
 class Stages:
     run: Path
     data_fingerprint: str
+    cache: Path  # for what can be made again, and is named by its content
     donors: Sequence[Path] = ()  # other runs, whose finished stages may be copied
 
     def do(self, name: str, inputs: object, work: Callable[[Path], None]) -> str:
@@ -49,6 +54,13 @@ class Stages:
             work(folder)
             hosts.on_leader(lambda: files.write_json(folder / DONE, {"key": key}))
         return key
+
+    def fit(self, name: str, config: ConfigDict, inputs: object, trainable: Callable[[], "Trainable"]) -> str:
+        """A stage that trains under `config.train`. `inputs` are whatever else shapes its weights."""
+        from nlg_jax.training import loop  # loading a run needs neither TensorBoard nor Grain
+
+        keyed = [training_inputs(config, name), inputs]
+        return self.do(name, keyed, lambda folder: loop.train(trainable(), config, folder))
 
     def _take_from_donor(self, name: str, key: str) -> bool:
         donor = next((run for run in self.donors if finished_key(run, name) == key), None)
@@ -62,6 +74,6 @@ class Stages:
             if path.name != DONE and (name != MAIN or path.name in run_folder.TRAINING_OUTPUTS):
                 if (folder / path.name).is_dir():  # what this run had begun
                     (folder / path.name).rmtree()
-                files.copy(path, folder / path.name)
+                files.copy(path, folder / path.name, link=True)
         files.write_json(folder / DONE, {"key": key})
         return True

@@ -4,10 +4,10 @@ import os
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from planet_jax.writer import Writer
+    from planet_jax.texts import TextWriter
 
 
-def load(folder: str | os.PathLike[str], **decode: Any) -> "Writer":
+def load(folder: str | os.PathLike[str], **decode: Any) -> "TextWriter":
     """Opens a run at its best checkpoint. Keywords replace its `decode.*` settings, as in `top_k=1`."""
     from planet_jax import task  # imports JAX, which reading a config does not need
 

@@ -9,6 +9,7 @@ from input_pipeline.settings import default_settings
 from nlg_jax import settings
 
 TITLE = "PLANET"
+COHERENCE = "coherence"  # the judge's stage, and its section of the config
 NEGATIVES = ("shuffle", "replace", "different", "mask")
 SAMPLES = Path(__file__).parent / "samples"
 
@@ -36,6 +37,9 @@ def default_config() -> ConfigDict:
             "negatives": dict.fromkeys(NEGATIVES, True),
         },
         **settings.training_settings(epochs=18, batch_size=8, learning_rate=5e-5),
+        COHERENCE: {"pretrained": settings.BERT}
+        | settings.schedule(epochs=3, batch_size=8, learning_rate=2e-5),
+        "hierplan": {"width": 256} | settings.schedule(epochs=30, batch_size=16, learning_rate=3e-3),
         "decode": {
             "split": "test",
             "top_k": 10,
@@ -55,20 +59,33 @@ def negative_kinds(loss: ConfigDict) -> tuple[str, ...]:
 
 
 _NO_CL = {"loss.contrastive_weight": 0.0, "train.epochs": 15.0}
+_PLAIN = _NO_CL | {"model.selection": False, "loss.bow_weight": 0.0}
+# Each is a module in `baselines/`, with the settings that it changes.
+BASELINES: dict[str, dict[str, Any]] = {
+    "copy": {},
+    "retrieval": {},
+    "hierplan": {},
+    "ssplanner": _NO_CL | {"model.selection": False},
+    "sepplan": _PLAIN,
+}
 SYSTEMS: dict[str, dict[str, Any]] = {
     "planet": {},
     "no_cl": _NO_CL,
     "no_sel": _NO_CL | {"model.selection": False},
     "no_bow": _NO_CL | {"loss.bow_weight": 0.0},
-    "fullseq2seq": _NO_CL | {"model.selection": False, "loss.bow_weight": 0.0},
+    "fullseq2seq": _PLAIN,
     **{f"no_{kind}": {f"loss.negatives.{kind}": False} for kind in NEGATIVES},
+    **BASELINES,
 }
 VARIANTS: dict[str, dict[str, Any]] = {
     **{name: {"system": name} | values for name, values in SYSTEMS.items()},
     "tiny": {
         "model.pretrained": settings.TINY,
         "scoring.language_model": settings.TINY,
-        "train.max_steps": 30,
+        "coherence.pretrained": settings.TINY,
+        "coherence.learning_rate": 1e-3,
+        "hierplan.width": 64,
+        **{f"{section}.max_steps": 30 for section in ("train", COHERENCE, "hierplan")},
         "train.learning_rate": 1e-3,
         "decode.repeats": 1,
     },
@@ -77,11 +94,13 @@ VARIANTS: dict[str, dict[str, Any]] = {
         "train.learning_rate": 1e-4,
         "train.warmup_steps": 20,
         "train.checkpoint_every": 100,
+        "coherence.epochs": 1.0,
         "decode.repeats": 1,
     },
 }
 # The brief schedule of a run on the bundled sample.
 SAMPLE_SETTINGS = {
+    "coherence.pretrained": "",  # too few texts to train a judge
     "train.epochs": 4.0,
     "train.learning_rate": 1e-4,
     "train.log_every": 2,
@@ -98,4 +117,11 @@ RULES = {
     "loss.bow_reduction": settings.one_of("mean", "sum"),
     "loss.contrastive_weight": settings.at_least(0),
     "loss.margin": settings.at_least(0),
+    "hierplan.width": settings.at_least(2),
+    **settings.schedule_rules(COHERENCE),
+    **settings.schedule_rules("hierplan"),
 }
+
+
+def systems_for(config: ConfigDict) -> list[str]:
+    return list(SYSTEMS)

@@ -4,7 +4,7 @@ import dataclasses
 import itertools
 import logging
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -90,6 +90,9 @@ def make_examples(
         examples.append(Example(" ".join(record["statement"].casefold().split()), source, sentences))
     _log_cuts(cuts, label, f"model.max_target_tokens={max_target}")
     return examples
+
+
+MakeExamples = Callable[[Sequence[Mapping[str, Any]], Vocabulary, int, int, str], list[Example]]
 
 
 def _log_cuts(cuts: Counter[str], label: str, limit: str) -> None:

@@ -37,10 +37,8 @@ def planet_loss(model: Planet, batch: Batch, key: Array | None, config: ConfigDi
 
     if model.planner is not None:
         sentences = Packing.of(in_target & (packing.pack(inputs) == model.sn), sizes.sentences)
-        logits = model.planner(sentences.pack(hidden))
-        total, count = _bag_of_words(
-            logits, batch.texts[:, 0], batch.in_bag, model.sn, settings.bow_reduction
-        )
+        logits, opener = model.plan(sentences.pack(hidden), encoded.bag)
+        total, count = _bag_of_words(logits, batch.texts[:, 0], batch.in_bag, opener, settings.bow_reduction)
         terms["bow"] = Term(total, count, settings.bow_weight)
 
     if model.scorer is not None:
@@ -53,11 +51,11 @@ def planet_loss(model: Planet, batch: Batch, key: Array | None, config: ConfigDi
 
 
 def _bag_of_words(
-    logits: Array, targets: Array, in_bag: Array, sn: int, reduction: str
+    logits: Array, targets: Array, in_bag: Array, opener: int, reduction: str
 ) -> tuple[Array, Array]:
     """Eq 6, from logits [sentences, vocabulary]: the total, and the number of sentences that have a bag."""
     tokens, in_bag = targets.ravel(), in_bag.ravel()
-    sentence = jnp.cumsum(tokens == sn) - 1
+    sentence = jnp.cumsum(tokens == opener) - 1
     surprise = jnp.where(in_bag, jax.nn.logsumexp(logits, axis=1)[sentence] - logits[sentence, tokens], 0)
     totals = jax.ops.segment_sum(surprise, sentence, len(logits))
     bag_sizes = jax.ops.segment_sum(in_bag.astype(jnp.int32), sentence, len(logits))

@@ -22,6 +22,7 @@ PLAN_EMBEDDING_SCALE = 0.5
 class Encoded(NamedTuple):
     source: list[Memory]  # one for each decoder layer
     bank: Memory | None  # the keyphrase bank
+    bag: Array | None = None  # the logits of a plan that is made for the whole text at once
 
 
 class ContentSelection(nnx.Module):
@@ -104,6 +105,11 @@ class Planet(nnx.Module):
         bank = Packing(is_segmenter[rows, places])
         states = bank.pack(packing.unpack(encoded)[rows, places])
         return Encoded(memories, self.selection.attention.remember(states, bank))
+
+    def plan(self, latent: Array, bag: Array | None) -> tuple[Array, int]:
+        """The bags' logits, from [SN] states and `Encoded.bag`, and the token that opens each bag's text."""
+        assert self.planner is not None
+        return self.planner(latent), self.sn
 
     def select(self, hidden: Array, packing: Packing, encoded: Encoded) -> Array:
         if self.selection is None or encoded.bank is None:

@@ -8,6 +8,14 @@ import numpy as np
 from planet_jax.examples import Example, Sentences, fit_sentences
 
 
+def shuffled(sentences: Sentences, rng: np.random.Generator) -> Sentences:
+    """In another order, if there is one."""
+    other = sentences.copy()
+    while other == sentences and other.count(other[0]) < len(other):
+        rng.shuffle(other)
+    return other
+
+
 class Negatives:
     def __init__(self, kinds: Sequence[str], training: Sequence[Example], max_tokens: int) -> None:
         self.kinds, self._max_tokens = kinds, max_tokens
@@ -17,7 +25,7 @@ class Negatives:
     def draw(self, example: Example, rng: np.random.Generator) -> list[Sentences | None]:
         """One for each kind, or None where that kind gives nothing that differs from the target."""
         makers = {
-            "shuffle": self._shuffle,
+            "shuffle": lambda example, rng: shuffled(example.sentences, rng),
             "replace": self._replace,
             "different": self._different,
             "mask": lambda example, _: example.refilled,
@@ -25,12 +33,6 @@ class Negatives:
         drawn = (makers[kind](example, rng) for kind in self.kinds)
         fitted = (sentences and fit_sentences(sentences, self._max_tokens) for sentences in drawn)
         return [None if sentences == example.sentences else sentences for sentences in fitted]
-
-    def _shuffle(self, example: Example, rng: np.random.Generator) -> Sentences:
-        shuffled = example.sentences.copy()
-        while shuffled == example.sentences and shuffled.count(shuffled[0]) < len(shuffled):
-            rng.shuffle(shuffled)
-        return shuffled
 
     def _replace(self, example: Example, rng: np.random.Generator) -> Sentences | None:
         sentences = example.sentences.copy()

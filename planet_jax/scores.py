@@ -6,8 +6,10 @@ from typing import Any
 from ml_collections import ConfigDict
 
 from nlg_jax.evaluation import text_metrics
-from nlg_jax.evaluation.scoring import Assessment, mean_scores
+from nlg_jax.evaluation.scoring import FLUENCY_LABELS, Assessment, Presentation, Table, mean_scores
 from nlg_jax.files import Path
+from planet_jax.baselines.copy import Copier
+from planet_jax.config import NEGATIVES
 
 Rows = Sequence[Mapping[str, Any]]
 
@@ -15,6 +17,20 @@ NOTE = (
     "Keyphrases come from the reference text, so overlap scores reward copying. "
     "The copy control, which only joins the keyphrases, shows by how much."
 )
+
+
+LABELS = (
+    text_metrics.LABELS
+    | FLUENCY_LABELS
+    | {
+        "coherence": ("Coherence", "From 0 to 1, by a BERT that learnt to tell texts from their shuffles"),
+        "coherence_judge_accuracy": (
+            "Judge's accuracy",
+            "References that it scores above their shuffles, in %",
+        ),
+    }
+)
+_COHERENCE = ("coherence", "coherence_judge_accuracy")
 
 
 def announce_gaps(config: ConfigDict | None) -> None:
@@ -27,30 +43,67 @@ def announce_gaps(config: ConfigDict | None) -> None:
 
 
 def score_file(rows: Rows, folder: Path | None, config: ConfigDict | None) -> dict[str, float]:
-    """Without a run there is no language model, and so no perplexity."""
-    return _overlap(rows) if config is None else _scorer(config)(rows)
+    """Without a run there is neither a language model nor a judge."""
+    return _overlap(rows) if folder is None or config is None else _scorer(folder, config)(rows)
 
 
 def assess(
     config: ConfigDict, splits: Mapping[str, Rows], decodes: Sequence[Rows], folder: Path
 ) -> Assessment:
+    score = _scorer(folder, config)
+    each = [score(rows) for rows in decodes]
+    copies = Copier(config).write(decodes[0], 0)
+    copy = score([{**row, "prediction": text.text} for row, text in zip(decodes[0], copies, strict=True)])
+    results = mean_scores(each)
+    return Assessment(
+        results, {config.system: results, "copy": copy}, {}, [NOTE], LABELS, "planned_texts", each
+    )
+
+
+def presentation(task: str) -> Presentation:
+    ablations = ["planet", *(f"no_{kind}" for kind in NEGATIVES), "no_cl"]
+    return Presentation(
+        tables=[
+            Table("Overlap with the reference (Table 2)", ["bleu2", "rouge2_recall", "meteor", "length"]),
+            Table("Coherence without each kind of negative (Table 3)", _COHERENCE, ablations),
+            Table("Longer overlaps (Tables 5 and 6)", ["bleu3", "rougeL_recall"]),
+            Table("Coherence, fluency and coverage", [*_COHERENCE, "ppl", "keyphrase_coverage"]),
+        ],
+        figures=[
+            Table("Distinct n-grams per output (Figure 5)", ["distinct1", "distinct2", "distinct3"]),
+            Table("Coherence (Figure 6)", _COHERENCE),
+            Table("Keyphrases in the output (Figure 7)", ["keyphrase_coverage"]),
+        ],
+        labels=LABELS,
+        directions={"ppl": -1, "length": 0},
+        notes=[NOTE],
+        group_field="statement",
+        shown=lambda row: {
+            "statement": row["statement"],
+            "given phrases": "; ".join(row.get("keyphrases", ())),
+            "text": row["prediction"],
+        },
+        criteria={
+            "relatedness": "1 is about something else, 3 touches the topic, 5 answers the statement.",
+            "coherence": "1 is unconnected, 3 has one topic but jumps, 5 leads from point to point.",
+            "richness": "1 says nothing specific, 3 makes a few points, 5 makes enough to be a strong piece.",
+            "keyphrase_use": "1 ignores or misuses the phrases, 3 uses some well, 5 builds on them.",
+        },
+        rated_samples=50,
+    )
+
+
+def _scorer(folder: Path, config: ConfigDict) -> Callable[[Rows], dict[str, float]]:
     from nlg_jax.evaluation import perplexity
+    from planet_jax import coherence
 
-    score = _scorer(config)
-    results = mean_scores([score(rows) for rows in decodes])
-    copy = score([{**row, "prediction": " ".join(row["keyphrases"])} for row in decodes[0]])
-    labels = text_metrics.LABELS | perplexity.LABELS
-    return Assessment(results, {config.system: results, "copy": copy}, {}, [NOTE], labels, "planned_texts")
-
-
-def _scorer(config: ConfigDict) -> Callable[[Rows], dict[str, float]]:
-    from nlg_jax.evaluation import perplexity
-
-    language_model = perplexity.load(config.scoring.language_model)
+    language_model, judge = perplexity.load(config.scoring.language_model), coherence.load(folder, config)
 
     def score(rows: Rows) -> dict[str, float]:
-        fluency = language_model.score([row["prediction"] for row in rows]) if language_model else {}
-        return _overlap(rows) | {key: value for key, value in fluency.items() if key == "ppl"}
+        texts = [row["prediction"] for row in rows]
+        fluency = language_model.score(texts) if language_model else {}
+        judged = judge.score(texts, config.decode.split) if judge else {}
+        return _overlap(rows) | judged | {key: value for key, value in fluency.items() if key == "ppl"}
 
     return score
 

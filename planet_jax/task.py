@@ -1,34 +1,34 @@
 """What the commands do with PLANET: set up, train and load."""
 
+import importlib
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
+from types import ModuleType
 from typing import Any
 
 from ml_collections import ConfigDict
 
 from nlg_jax import files, run_folder, settings
-from nlg_jax.backbones import Bart
-from nlg_jax.backbones.layers import for_inference
-from nlg_jax.backbones.matmul import compute_dtype
 from nlg_jax.errors import UsageError
 from nlg_jax.files import Path, to_path
-from nlg_jax.stages import MAIN, Stages, training_inputs
-from nlg_jax.training.checkpoints import best_model
+from nlg_jax.stages import Stages
 from planet_jax.backbone import Backbone
-from planet_jax.config import RULES, negative_kinds
-from planet_jax.model import Planet
-from planet_jax.writer import Writer
-
-Records = Sequence[Mapping[str, Any]]
+from planet_jax.config import BASELINES, COHERENCE, RULES, negative_kinds
+from planet_jax.texts import Records, TextWriter
 
 
 def schedules(config: ConfigDict) -> list[str]:
     """The config's sections that train something."""
-    return ["train"]
+    main = "hierplan" if config.system == "hierplan" else "train"
+    return [main, COHERENCE] if config.coherence.pretrained else [main]
 
 
 def set_up(config: ConfigDict, splits: Mapping[str, Records], folder: Path) -> None:
-    """Starts a new run's folder, or stops if the config cannot work with its BART."""
+    """Starts a new run's folder, or stops if the config cannot work with its models."""
+    from planet_jax import coherence
+
+    if config.train.start_from and config.system in BASELINES:
+        raise UsageError(f"{config.system} cannot start from another run; leave out train.start_from")
     if config.train.start_from:
         earlier = to_path(config.train.start_from)
         backbone = Backbone.stored(earlier, run_folder.read_config(earlier, "planet").model.pretrained)
@@ -42,39 +42,40 @@ def set_up(config: ConfigDict, splits: Mapping[str, Records], folder: Path) -> N
         texts = (record[field] for record in splits["train"] for field in ("statement", "target"))
         backbone = Backbone.fetch(config.model.pretrained, texts)
     _check_lengths(config, backbone)
+    coherence.is_available(config)
     backbone.store(folder)
 
 
 def train(config: ConfigDict, splits: Mapping[str, Records], stages: Stages) -> None:
-    from nlg_jax.training import loop  # loading a run needs neither TensorBoard nor Grain
-    from planet_jax.trainable import PlanetTrainable
+    from planet_jax import coherence
 
-    def work(folder: Path) -> None:
-        backbone = Backbone.stored(folder, config.model.pretrained)
-        loop.train(PlanetTrainable(config, splits, backbone, folder / run_folder.CACHE), config, folder)
-
-    stages.do(MAIN, [training_inputs(config, MAIN), config.model.to_dict(), config.loss.to_dict()], work)
+    _system(config).train(config, splits, stages, Backbone.stored(stages.run, config.model.pretrained))
+    coherence.train(config, splits, stages)
 
 
-def load(folder: str | os.PathLike[str], overrides: Mapping[str, Any]) -> Writer:
+def load(folder: str | os.PathLike[str], overrides: Mapping[str, Any]) -> TextWriter:
     folder = to_path(folder)
     config = run_folder.read_config(folder, "planet")
     settings.update(config, overrides)
     settings.check(config, RULES)
     backbone = Backbone.stored(folder, config.model.pretrained)
     _check_lengths(config, backbone)
-    return Writer(restore(folder, backbone, config), backbone.vocabulary, config)
+    return _system(config).load(config, folder, backbone)
 
 
-def restore(folder: Path, backbone: Backbone, config: ConfigDict) -> Planet:
-    dtype = compute_dtype(config.model.dtype)
-    return for_inference(
-        best_model(folder, lambda rngs: Planet(Bart(backbone.config, dtype=dtype, rngs=rngs), config, rngs))
-    )
+def _system(config: ConfigDict) -> ModuleType:
+    """The module with its `train` and `load`. Only a name from the table is ever imported."""
+    name = f"baselines.{config.system}" if config.system in BASELINES else "system"
+    return importlib.import_module(f"planet_jax.{name}")
 
 
 def _parts(config: ConfigDict) -> tuple[bool, ...]:
-    return config.model.selection, bool(config.loss.bow_weight), bool(negative_kinds(config.loss))
+    return (
+        config.system in BASELINES,
+        config.model.selection,
+        bool(config.loss.bow_weight),
+        bool(negative_kinds(config.loss)),
+    )
 
 
 def _check_lengths(config: ConfigDict, backbone: Backbone) -> None:

@@ -18,7 +18,7 @@ from planet_jax import model
 from planet_jax.backbone import Backbone
 from planet_jax.batches import Batch, RowsLayout, make_rows
 from planet_jax.config import negative_kinds
-from planet_jax.examples import Example, make_examples
+from planet_jax.examples import Example, MakeExamples, make_examples
 from planet_jax.losses import planet_loss
 from planet_jax.mask_filling import add_mask_negatives
 from planet_jax.negatives import Negatives
@@ -33,13 +33,14 @@ class PlanetTrainable(Batches, Trainable):
         splits: Mapping[str, Sequence[Mapping[str, Any]]],
         backbone: Backbone,
         cache: Path,
+        kind: type[model.Planet] = model.Planet,
+        examples: MakeExamples = make_examples,
     ) -> None:
         self._config, self._backbone, self._cache = config, backbone, cache
-        self._vocabulary = backbone.vocabulary
+        self._vocabulary, self._kind = backbone.vocabulary, kind
         limits = config.model.max_source_tokens, config.model.max_target_tokens
         train, validation = (
-            make_examples(list(splits[name]), self._vocabulary, *limits, name)
-            for name in ("train", "validation")
+            examples(list(splits[name]), self._vocabulary, *limits, name) for name in ("train", "validation")
         )
         self._negatives = Negatives(negative_kinds(config.loss), train, config.model.max_target_tokens)
         super().__init__(
@@ -51,7 +52,7 @@ class PlanetTrainable(Batches, Trainable):
         )
 
     def build(self) -> model.Planet:
-        planet = model.Planet(self._build_bart(), self._config, nnx.Rngs(self._config.seed + 1))
+        planet = self._kind(self._build_bart(), self._config, nnx.Rngs(self._config.seed + 1))
         if planet.planner is not None:
             bags = (set(sentence) for example in self.train for sentence in example.sentences)
             tokens = np.fromiter(itertools.chain.from_iterable(bags), int)

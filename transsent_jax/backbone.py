@@ -2,28 +2,21 @@
 
 import dataclasses
 import functools
-from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import Any, Self
 
-from flax import nnx
 from jax.typing import DTypeLike
-from tokenizers import BertWordPieceTokenizer, Tokenizer, normalizers, pre_tokenizers
+from tokenizers import Tokenizer
 
 from nlg_jax import files
-from nlg_jax.backbones import Bert, BertConfig, pretrained
+from nlg_jax.backbones import Bert, BertConfig, bert_choice, pretrained
 from nlg_jax.errors import UsageError
 from nlg_jax.files import Path
 from nlg_jax.run_folder import BACKBONE
-from nlg_jax.settings import TINY
 from transsent_jax.spelling import Spelling
 from transsent_jax.vocabulary import Tokens, Vocabulary
 
 Records = Sequence[Mapping[str, Any]]
-
-TINY_CONFIG = BertConfig(
-    vocab_size=1024, hidden_size=64, num_hidden_layers=1, num_attention_heads=8, intermediate_size=128
-)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -37,15 +30,7 @@ class Backbone:
 
     @classmethod
     def fetch(cls, name: str, markers: Sequence[str], records: Records) -> Self:
-        """`records` are read only by the tiny model, which takes its subwords from them."""
-        if name == TINY:
-            config, tokenizer = (
-                TINY_CONFIG,
-                frequent_word_tokenizer(clauses_of(records), TINY_CONFIG.vocab_size),
-            )
-        else:
-            config = BertConfig.from_pretrained(name)
-            tokenizer = pretrained.read_tokenizer(pretrained.locate(name))
+        config, tokenizer = bert_choice.fetch(name, clauses_of(records))
         return cls.blank(name, config, tokenizer, markers)
 
     @classmethod
@@ -73,9 +58,7 @@ class Backbone:
         return dataclasses.replace(self, vocabulary=vocabulary, spelling=spelling)
 
     def build(self, dtype: DTypeLike, seed: int) -> Bert:
-        if self.name == TINY:
-            return nnx.jit(lambda rngs: Bert(self.config, dtype=dtype, rngs=rngs))(nnx.Rngs(seed))
-        return Bert.from_pretrained(self.name, dtype=dtype)
+        return bert_choice.build(self.name, self.config, dtype, seed)
 
     @functools.cached_property
     def edges(self) -> Tokens:
@@ -101,13 +84,3 @@ class Backbone:
 def clauses_of(records: Records) -> list[str]:
     """Each record's head, then its tail."""
     return [record[part] for record in records for part in ("head", "tail")]
-
-
-def frequent_word_tokenizer(texts: Sequence[str], size: int) -> Tokenizer:
-    """Frequent words and all letters. The library's own WordPiece trainer differs from run to run."""
-    normalise, split = normalizers.BertNormalizer().normalize_str, pre_tokenizers.BertPreTokenizer()
-    words = Counter(word for text in texts for word, _ in split.pre_tokenize_str(normalise(text)))
-    letters = [letter for letter, _ in Counter("".join(words)).most_common(128)]
-    pieces = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", *letters, *(f"##{letter}" for letter in letters)]
-    pieces = list(dict.fromkeys(pieces + [word for word, _ in words.most_common()]))[:size]
-    return Tokenizer.from_str(BertWordPieceTokenizer({piece: at for at, piece in enumerate(pieces)}).to_str())

@@ -1,7 +1,9 @@
 """TransSent's default settings and variants. Quick to import."""
 
+from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from types import MappingProxyType
+from typing import Any, NamedTuple
 
 from ml_collections import ConfigDict
 
@@ -11,7 +13,7 @@ from nlg_jax import settings
 TITLE = "TransSent"
 TRANSFER, FREE_TEXT, DIALOGUE = "transfer", "free_text", "dialogue"
 # The stages that train a model beside the main one. Each has a section of the config.
-ENCODER, JUDGE, HEADS = "encoder", "judge", "heads"
+ENCODER, JUDGE, HEADS, ADVERSARIAL = "encoder", "judge", "heads", "adversarial"
 SAMPLES = Path(__file__).parent / "samples"
 
 
@@ -24,7 +26,7 @@ def default_config(task: str = TRANSFER) -> ConfigDict:
         "seed": 0,
         "data": default_settings(DIALOGUE_PAIRS if task == DIALOGUE else DISCOURSE_PAIRS),
         "model": {
-            "pretrained": "google-bert/bert-base-uncased",
+            "pretrained": settings.BERT,
             "dropout": 0.1,
             "dtype": "auto",
             "width": 768,
@@ -39,6 +41,7 @@ def default_config(task: str = TRANSFER) -> ConfigDict:
         JUDGE: settings.schedule(epochs=2, batch_size=32, learning_rate=5e-5),
         HEADS: settings.schedule(epochs=20, batch_size=64, learning_rate=3e-3)
         | {"width": 256, "latent": 32, "free_nats": 0.5, "word_dropout": 0.3},
+        ADVERSARIAL: settings.schedule(epochs=2, batch_size=64, learning_rate=2e-4),
         **settings.training_settings(epochs=20, batch_size=64, learning_rate=2e-4),
         "decode": {
             "split": "test",
@@ -56,7 +59,24 @@ def default_config(task: str = TRANSFER) -> ConfigDict:
     return config
 
 
-SYSTEMS: dict[str, dict[str, Any]] = {"transsent": {}, "printed_loss": {"loss.transfer_weight": 0.0}}
+class Baseline(NamedTuple):
+    module: str  # in `baselines/`
+    tasks: tuple[str, ...]
+    settings: Mapping[str, Any] = MappingProxyType({})
+
+
+BASELINES = {
+    "seq2seq": Baseline("seq2seq", (TRANSFER, FREE_TEXT)),
+    "phvm": Baseline("phvm", (TRANSFER, DIALOGUE)),
+    "vae": Baseline("vae", (FREE_TEXT,)),
+    "cvae": Baseline("vae", (DIALOGUE,)),
+    "leakgan": Baseline("leakgan", (FREE_TEXT,), {"decode.top_k": 100}),  # it has no latent to draw
+}
+SYSTEMS: dict[str, dict[str, Any]] = {
+    "transsent": {},
+    "printed_loss": {"loss.transfer_weight": 0.0},
+    **{name: dict(baseline.settings) for name, baseline in BASELINES.items()},
+}
 VARIANTS: dict[str, dict[str, Any]] = {
     **{name: {"system": name} | values for name, values in SYSTEMS.items()},
     # The paper's corpora differ in their text, and in how much of it they hold out.
@@ -69,9 +89,16 @@ VARIANTS: dict[str, dict[str, Any]] = {
         "model.width": 64,
         "heads.width": 64,
         **{f"{section}.max_steps": 30 for section in ("train", ENCODER, JUDGE, HEADS)},
+        "adversarial.max_steps": 3,
         **{f"{section}.learning_rate": 1e-3 for section in ("train", ENCODER, JUDGE)},
     },
-    "short": {"encoder.epochs": 2.0, "judge.epochs": 1.0, "train.epochs": 10.0, "heads.epochs": 10.0},
+    "short": {
+        "encoder.epochs": 2.0,
+        "judge.epochs": 1.0,
+        "train.epochs": 10.0,
+        "heads.epochs": 10.0,
+        "adversarial.epochs": 1.0,
+    },
 }
 # The brief schedule of a run on the bundled sample.
 SAMPLE_SETTINGS = {
@@ -96,7 +123,9 @@ RULES = {
     "loss.ratio_weight": settings.at_least(0),
     "loss.transfer_weight": settings.at_least(0),
     **{
-        key: rule for stage in (ENCODER, JUDGE, HEADS) for key, rule in settings.schedule_rules(stage).items()
+        key: rule
+        for stage in (ENCODER, JUDGE, HEADS, ADVERSARIAL)
+        for key, rule in settings.schedule_rules(stage).items()
     },
     "heads.width": settings.at_least(1),
     "heads.latent": settings.at_least(1),
@@ -104,3 +133,8 @@ RULES = {
     "heads.word_dropout": settings.BELOW_ONE,
     "decode.max_tokens": ("from 1 to 1024", lambda value: 1 <= value <= 1024),
 }
+
+
+def systems_for(config: ConfigDict) -> list[str]:
+    """A baseline runs on the tasks where the paper has it."""
+    return [name for name in SYSTEMS if name not in BASELINES or config.task in BASELINES[name].tasks]

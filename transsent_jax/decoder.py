@@ -40,23 +40,33 @@ class ClauseDecoder(nnx.Module):
     def embed(self, tokens: Array) -> Array:
         return self.tokens.embed(tokens) * self.lstm.width**0.5  # output weights are too small for inputs
 
-    def surprise(self, groups: Sequence[tuple[Array, Lanes]], dropout: Dropout = NO_DROPOUT) -> list[Array]:
-        """For each group of vectors and their clauses, the sum of -log p(clause | vector)."""
+    def unroll(self, groups: Sequence[tuple[Array, Lanes]], dropout: Dropout = NO_DROPOUT) -> list[Array]:
+        """For each group of vectors and their clauses, the states: [length, lanes, width]."""
         inputs = jnp.concatenate([lanes.inputs for _, lanes in groups], axis=1)
         guidance = jnp.concatenate([self.guide(vectors)[lanes.clause] for vectors, lanes in groups], axis=1)
         hidden = dropout(self.lstm(self.lstm.drive(dropout(self.embed(inputs))) + guidance, inputs == START))
-        edges = np.cumsum([lanes.inputs.shape[1] for _, lanes in groups])[:-1]
-        labels = [lanes.labels.ravel() for _, lanes in groups]
-        return [
-            summed_cross_entropy(self.tokens, states.reshape(len(each), -1), each, each != UNKNOWN)
-            for states, each in zip(jnp.split(hidden, edges, axis=1), labels, strict=True)
-        ]
+        return jnp.split(hidden, np.cumsum([lanes.inputs.shape[1] for _, lanes in groups])[:-1], axis=1)
+
+    def cross_entropy(self, states: Array, lanes: Lanes) -> Array:
+        labels = lanes.labels.ravel()
+        return summed_cross_entropy(self.tokens, states.reshape(len(labels), -1), labels, labels != UNKNOWN)
+
+    def surprise(self, groups: Sequence[tuple[Array, Lanes]], dropout: Dropout = NO_DROPOUT) -> list[Array]:
+        """For each group, the sum of -log p(clause | vector)."""
+        return list(map(self.cross_entropy, self.unroll(groups, dropout), (lanes for _, lanes in groups)))
 
     def start(self, inputs: Array, length: int) -> DecoderState:
         return DecoderState(self.lstm.start(len(inputs)), self.guide(inputs))
 
+    def advance(self, state: DecoderState, token: Array) -> DecoderState:
+        return state._replace(
+            lstm=self.lstm.step(state.lstm, self.lstm.drive(self.embed(token)) + state.guidance)
+        )
+
     def step(self, state: DecoderState, token: Array) -> tuple[Array, DecoderState]:
-        lstm = self.lstm.step(state.lstm, self.lstm.drive(self.embed(token)) + state.guidance)
-        logits = self.tokens.logits(lstm.hidden)
-        never_written = jnp.isin(jnp.arange(logits.shape[1]), jnp.array([START, UNKNOWN]))
-        return jnp.where(never_written, -jnp.inf, logits), DecoderState(lstm, state.guidance)
+        state = self.advance(state, token)
+        return writable(self.tokens.logits(state.lstm.hidden)), state
+
+
+def writable(logits: Array) -> Array:
+    return jnp.where(jnp.isin(jnp.arange(logits.shape[1]), jnp.array([START, UNKNOWN])), -jnp.inf, logits)

@@ -7,6 +7,7 @@ import numpy as np
 from ml_collections import ConfigDict
 
 from input_pipeline.collation import Sizes
+from input_pipeline.packing import pad_rows
 from transsent_jax.backbone import Backbone, Records
 from transsent_jax.config import DIALOGUE
 from transsent_jax.lanes import Lanes, lanes_needed, lay_out
@@ -19,6 +20,7 @@ MAX_SUBWORD_LETTERS = 20  # on average, by a wide margin: earlier letters of a t
 class Head(NamedTuple):
     labels: Tokens
     turns: np.ndarray  # [turns, TURN_SUBWORDS]
+    given: tuple[float, ...] = ()  # anything else that the generator is told
 
 
 class Visit(NamedTuple):
@@ -30,6 +32,7 @@ class Visit(NamedTuple):
 class HeadBatch(NamedTuple):
     heads: Lanes
     turns: Any  # [examples, turns, TURN_SUBWORDS]
+    given: Any  # [examples, n]
     noise: Any  # [examples, latent]
     real: Any  # [examples]
     kl_weight: Any
@@ -59,6 +62,8 @@ def make_heads(records: Records, backbone: Backbone, config: ConfigDict) -> list
 
 class HeadLayout(NamedTuple):
     config: ConfigDict
+    length: int  # of a lane
+    given: int = 0
 
     def draw(self, head: Head, rng: np.random.Generator) -> Visit:
         hidden = rng.random(len(head.labels)) < self.config.heads.word_dropout
@@ -69,7 +74,7 @@ class HeadLayout(NamedTuple):
         return len(row.read)
 
     def needs(self, rows: Sequence[Visit]) -> Sizes:
-        return (lanes_needed([row.read for row in rows], self.config.model.positions + 1),)
+        return (lanes_needed([row.read for row in rows], self.length),)
 
     def limits(self, examples: int) -> Sizes:
         return (examples,)
@@ -79,6 +84,11 @@ class HeadLayout(NamedTuple):
         noise = np.zeros((examples, self.config.heads.latent), np.float32)
         for at, row in enumerate(rows):
             turns[at], noise[at] = row.head.turns, row.noise
+        given = pad_rows([row.head.given for row in rows], (examples, self.given), 0, np.float32)
         labels, read = [row.head.labels for row in rows], [row.read for row in rows]
-        heads = lay_out(labels, self.config.model.positions + 1, sizes[0], read)
-        return HeadBatch(heads, turns, noise, np.arange(examples) < len(rows), np.float32(1))
+        heads = lay_out(labels, self.length, sizes[0], read)
+        return HeadBatch(heads, turns, given, noise, np.arange(examples) < len(rows), np.float32(1))
+
+
+def draw_noise(seeds: Sequence[int], size: int) -> np.ndarray:
+    return np.stack([np.random.default_rng(seed).standard_normal(size, np.float32) for seed in seeds])

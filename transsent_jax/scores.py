@@ -1,7 +1,6 @@
 """ACC, perplexity and diversity, with the controls that show how far ACC can be trusted."""
 
 import functools
-import statistics
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -11,15 +10,18 @@ from ml_collections import ConfigDict
 
 from input_pipeline.text import text_key
 from nlg_jax.evaluation import perplexity
-from nlg_jax.evaluation.scoring import Assessment, mean_scores
+from nlg_jax.evaluation.scoring import FLUENCY_LABELS, Assessment, Presentation, Table, mean_scores
+from nlg_jax.evaluation.tallies import Tally
 from nlg_jax.files import Path
-from transsent_jax import dependence
+from transsent_jax import dependence, task
 from transsent_jax.backbone import Records
 from transsent_jax.config import DIALOGUE, ENCODER, JUDGE
 from transsent_jax.marker_judge import make_pairs, predict_markers
+from transsent_jax.spelling import Spelling
 from transsent_jax.stored_run import StoredRun
-from transsent_jax.writer import Writer
+from transsent_jax.writer import TailWriter
 
+SHOWN_TURNS = 3
 ACC_KEYS = {"acc": ENCODER, "acc_separate": JUDGE}
 NOTE = (
     "ACC asks a judge which marker joins a head and a tail, and one stock tail for each marker can satisfy "
@@ -28,7 +30,7 @@ NOTE = (
 LABELS = {
     "acc": ("ACC", "Pairs whose marker the run's own encoder guesses, as in the paper, in %"),
     "acc_separate": ("ACC, separate judge", "The same from a judge trained apart, in %"),
-    **perplexity.LABELS,
+    **FLUENCY_LABELS,
     "distinct1": ("Distinct-1", "Different words among all the tails' words, in %"),
     "distinct2": ("Distinct-2", "The same for word pairs, in %"),
     "unique_tails": ("Unique tails", "Different tails among all, in %"),
@@ -59,15 +61,17 @@ def assess(
 ) -> Assessment:
     scorer, real = Scorer(run := StoredRun(folder, config)), list(splits[config.decode.split])
     pairs = written_pairs(decodes[0])
+    each = [scorer.score(written_pairs(rows)) for rows in decodes]
     columns = {
-        config.system: mean_scores([scorer.score(written_pairs(rows)) for rows in decodes]),
+        config.system: mean_scores(each),
         "real tails": scorer.score(real),
         "constant tails": scorer.score(with_constant_tails(pairs, splits["train"])),
     }
-    writer = Writer.of(run)
-    losses = {"Tails, given their heads": ("tail_loss", dependence.tail_losses(writer, real))}
-    if config.task == DIALOGUE:
-        losses["Heads, given their contexts"] = ("head_loss", dependence.head_losses(writer, real))
+    writer, losses = task.load(folder, {}), {}
+    if isinstance(writer, TailWriter):
+        losses["Tails, given their heads"] = ("tail_loss", dependence.tail_losses(writer, real))
+        if config.task == DIALOGUE:
+            losses["Heads, given their contexts"] = ("head_loss", dependence.head_losses(writer, real))
 
     results = columns[config.system] | {
         "judge_accuracy": columns["real tails"]["acc"],
@@ -99,7 +103,32 @@ def assess(
             for label, (_, (own, shuffled)) in losses.items()
         },
     }
-    return Assessment(results, columns, tables, [NOTE], LABELS, "pairs")
+    return Assessment(results, columns, {k: v for k, v in tables.items() if v}, [NOTE], LABELS, "pairs", each)
+
+
+def presentation(task: str) -> Presentation:
+    def shown(row: Mapping[str, Any]) -> dict[str, str]:
+        (pair,) = written_pairs([row])
+        context = {"context": " / ".join(row["context"][-SHOWN_TURNS:])} if task == DIALOGUE else {}
+        joined = Spelling(frozenset()).sentence(pair["head"], pair["marker"], pair["tail"])
+        return context | {"marker": pair["marker"], "text": row.get("sentence", joined)}
+
+    paper = "Dialogue (Table 4)" if task == DIALOGUE else f"{task.replace('_', ' ').capitalize()} (Table 3)"
+    controls = ["acc_separate", "unique_tails", "unique_heads", "distinct1", "distinct2"]
+    return Presentation(
+        tables=[Table(paper, ["acc", "ppl", "nll"]), Table("A separate judge, and diversity", controls)],
+        figures=[Table("ACC beside diversity", ["acc", "acc_separate", "unique_tails"])],
+        labels=LABELS,
+        directions={"ppl": -1, "nll": -1},
+        notes=[f"{NOTE} Each run's own report has them."],
+        group_field="head",
+        shown=shown,
+        criteria={
+            "grammaticality": "1 cannot be read as English, 3 has clear mistakes, 5 has none.",
+            "coherence": "1 joins clauses that the marker does not fit, 3 fits loosely, 5 fits exactly.",
+        },
+        rated_samples=200,
+    )
 
 
 class Scorer:
@@ -166,4 +195,4 @@ def _share_distinct(items: Sequence[object]) -> float:
 
 
 def _accuracy(verdicts: Sequence[tuple[str, str]]) -> float:
-    return 100 * statistics.fmean([asked == guess for asked, guess in verdicts] or [0])
+    return Tally.mean([100.0 * (asked == guess) for asked, guess in verdicts])

@@ -9,13 +9,12 @@ from nlg_jax.backbones import Bert
 from nlg_jax.backbones.layers import Model, for_inference
 from nlg_jax.backbones.matmul import compute_dtype
 from nlg_jax.files import Path
-from nlg_jax.stages import MAIN, stage_folder
+from nlg_jax.stages import stage_folder
 from nlg_jax.training.checkpoints import best_model
 from transsent_jax.backbone import Backbone
-from transsent_jax.config import HEADS
+from transsent_jax.config import HEADS, TRANSFER
 from transsent_jax.head_generator import HeadGenerator
 from transsent_jax.marker_judge import MarkerJudge
-from transsent_jax.model import TransSent
 
 
 class StoredRun:
@@ -30,14 +29,13 @@ class StoredRun:
             bert = Bert(backbone.config, dtype=dtype, rngs=rngs)
             return MarkerJudge(bert, len(backbone.markers), backbone.edges[1], rngs)
 
-        return self._open(stage, build)
+        return self.open(stage, build)
 
-    def transsent(self) -> TransSent:
-        return self._open(MAIN, lambda rngs: TransSent(self.backbone, self.config, rngs))
-
-    def head_generator(self) -> HeadGenerator:
+    def head_generator(self) -> HeadGenerator | None:
         size = self.backbone.vocabulary.size
-        return self._open(HEADS, lambda rngs: HeadGenerator(size, self.config, rngs))
+        if self.config.task == TRANSFER:
+            return None
+        return self.open(HEADS, lambda rngs: HeadGenerator(size, self.config, rngs))
 
-    def _open(self, stage: str, build: Callable[[nnx.Rngs], Model]) -> Model:
+    def open(self, stage: str, build: Callable[[nnx.Rngs], Model]) -> Model:
         return for_inference(best_model(stage_folder(self.folder, stage), build))

@@ -1,7 +1,9 @@
 """What the commands do with TransSent: set up, train and load."""
 
+import importlib
 import os
 from collections.abc import Mapping
+from types import ModuleType
 from typing import Any
 
 from ml_collections import ConfigDict
@@ -11,7 +13,7 @@ from nlg_jax.errors import UsageError
 from nlg_jax.files import Path, to_path
 from nlg_jax.stages import Stages, finished_key
 from transsent_jax.backbone import Backbone, Records
-from transsent_jax.config import DIALOGUE, ENCODER, HEADS, JUDGE, RULES, TRANSFER
+from transsent_jax.config import ADVERSARIAL, BASELINES, DIALOGUE, ENCODER, HEADS, JUDGE, RULES, TRANSFER
 from transsent_jax.marker_judge import pair_width
 from transsent_jax.stored_run import StoredRun
 from transsent_jax.writer import Writer
@@ -19,7 +21,13 @@ from transsent_jax.writer import Writer
 
 def schedules(config: ConfigDict) -> list[str]:
     """The config's sections that train something."""
-    return ["train", ENCODER, JUDGE, *([] if config.task == TRANSFER else [HEADS])]
+    return [
+        "train",
+        ENCODER,
+        JUDGE,
+        *[HEADS] * (config.task != TRANSFER),
+        *[ADVERSARIAL] * (config.system == "leakgan"),
+    ]
 
 
 def set_up(config: ConfigDict, splits: Mapping[str, Records], folder: Path) -> None:
@@ -47,9 +55,12 @@ def set_up(config: ConfigDict, splits: Mapping[str, Records], folder: Path) -> N
 
 
 def train(config: ConfigDict, splits: Mapping[str, Records], stages: Stages) -> None:
-    from transsent_jax import training  # loading a run needs neither TensorBoard nor Grain
+    from transsent_jax.training import Training  # loading a run needs neither TensorBoard nor Grain
 
-    training.train(config, splits, stages)
+    training = Training(config, splits, stages)
+    training.fit_judge(ENCODER)
+    _system(config).train(training)
+    training.fit_judge(JUDGE)
 
 
 def load(folder: str | os.PathLike[str], overrides: Mapping[str, Any]) -> Writer:
@@ -57,12 +68,25 @@ def load(folder: str | os.PathLike[str], overrides: Mapping[str, Any]) -> Writer
     config = run_folder.read_config(folder, "transsent")
     settings.update(config, overrides)
     settings.check(config, RULES)
-    return Writer.of(StoredRun(folder, config))
+    return _system(config).load(StoredRun(folder, config))
+
+
+def _system(config: ConfigDict) -> ModuleType:
+    """The module with its `train` and `load`. Only a name from the table is ever imported."""
+    name = f"baselines.{BASELINES[config.system].module}" if config.system in BASELINES else "system"
+    return importlib.import_module(f"transsent_jax.{name}")
 
 
 def _earlier_backbone(config: ConfigDict) -> Backbone:
     folder = to_path(config.train.start_from)
     earlier = run_folder.read_config(folder, "transsent")
+    if {config.system, earlier.system} & BASELINES.keys() and (earlier.system, earlier.task) != (
+        config.system,
+        config.task,
+    ):
+        raise UsageError(
+            f"train.start_from={folder} is {earlier.system} for {earlier.task}, whose weights do not fit"
+        )
     if finished_key(folder, JUDGE) is None:
         raise UsageError(f"train.start_from={folder} has not finished training")
     keys = ["model.pretrained", "model.width", "model.positions"]

@@ -16,7 +16,7 @@ from transsent_jax import marker_judge
 from transsent_jax.backbone import Backbone, Records
 from transsent_jax.batches import Batch, Triple, TripleLayout
 from transsent_jax.encodings import side_by_side
-from transsent_jax.head_batches import HeadBatch, HeadLayout, make_heads
+from transsent_jax.head_batches import Head, HeadBatch, HeadLayout
 from transsent_jax.head_generator import HeadGenerator, head_loss
 from transsent_jax.losses import transsent_loss
 from transsent_jax.marker_judge import MarkerJudge, PairBatch, PairLayout
@@ -48,7 +48,19 @@ class JudgeTrainable(Batches, Trainable):
         return 100 - validation["validation_accuracy"]
 
 
-class TransSentTrainable(Batches, Trainable):
+class ClauseTrainable(Trainable):
+    """How TransSent and the baselines that complete a head are trained."""
+
+    def is_new(self, parameter: str) -> bool:
+        """Only LSTMs and their words take the higher rate, at which the rest would ignore the head."""
+        return parameter.startswith(("decoder.tokens.", "decoder.lstm.", "reader"))
+
+    def validation_loss(self, validation: Mapping[str, float]) -> float:
+        """A tie, so the last checkpoint wins. At the lowest loss, greedy tails are still stock phrases."""
+        return 0.0
+
+
+class TransSentTrainable(Batches, ClauseTrainable):
     def __init__(
         self, config: ConfigDict, splits: Mapping[str, Sequence[Triple]], backbone: Backbone
     ) -> None:
@@ -64,27 +76,32 @@ class TransSentTrainable(Batches, Trainable):
         model.centre[...] = jnp.asarray(side_by_side(encodings, shape).mean(axis=0, dtype=np.float32))
         return model
 
-    def is_new(self, parameter: str) -> bool:
-        """Only the LSTM and its words take the higher rate, at which the rest would ignore the head."""
-        return parameter.startswith(("decoder.tokens.", "decoder.lstm."))
-
-    def validation_loss(self, validation: Mapping[str, float]) -> float:
-        """A tie, so the last checkpoint wins. At the lowest loss, greedy tails are still stock phrases."""
-        return 0.0
-
     def loss(self, model: TransSent, batch: Batch, key: Array | None) -> Terms:
         return transsent_loss(model, batch, key, self._config)
 
 
-class HeadTrainable(Batches, Trainable):
-    def __init__(self, config: ConfigDict, splits: Mapping[str, Records], backbone: Backbone) -> None:
-        self._config, self._size, layout = config, backbone.vocabulary.size, HeadLayout(config)
-        train, validation = (make_heads(splits[name], backbone, config) for name in SPLITS)
-        super().__init__(layout, train, validation, config.seed, layout.draw)
+class Annealed(Batches):
+    """For batches with a `kl_weight`, which rises from 0 to 1."""
+
+    def train_batches(self, plan: Any, start: int) -> Iterator[Any]:
+        for step, batch in enumerate(super().train_batches(plan, start), start):
+            share = np.float32(min(step / plan.steps / KL_ANNEALING_SHARE, 1))
+            yield batch._replace(kl_weight=batch.kl_weight * share)
+
+
+class HeadTrainable(Annealed, Trainable):
+    def __init__(
+        self, config: ConfigDict, splits: Mapping[str, Sequence[Head]], vocab_size: int, length: int = 0
+    ) -> None:
+        """`length` is the most labels of an example, by default a clause's."""
+        self._config, self._size, self._given = config, vocab_size, len(splits["train"][0].given)
+        layout = HeadLayout(config, length or config.model.positions + 1, self._given)
+        super().__init__(layout, splits["train"], splits["validation"], config.seed, layout.draw)
 
     def build(self) -> HeadGenerator:
-        return nnx.jit(lambda rngs: HeadGenerator(self._size, self._config, rngs))(
-            nnx.Rngs(self._config.seed)
+        config = self._config
+        return nnx.jit(lambda rngs: HeadGenerator(self._size, config, rngs, self._given))(
+            nnx.Rngs(config.seed)
         )
 
     def is_new(self, parameter: str) -> bool:
@@ -92,11 +109,3 @@ class HeadTrainable(Batches, Trainable):
 
     def loss(self, model: HeadGenerator, batch: HeadBatch, key: Array | None) -> Terms:
         return head_loss(model, batch, key, self._config)
-
-    def train_batches(self, plan: Any, start: int) -> Iterator[HeadBatch]:
-        return (
-            batch._replace(
-                kl_weight=batch.kl_weight * np.float32(min(step / plan.steps / KL_ANNEALING_SHARE, 1))
-            )
-            for step, batch in enumerate(super().train_batches(plan, start), start)
-        )

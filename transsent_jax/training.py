@@ -1,78 +1,85 @@
-"""The stages of a run, in order: the encoder, its encodings, TransSent, the heads and the separate judge."""
+"""The stages that a run's system can ask for: the marker judges, the head generator and its own."""
 
 import functools
 from collections.abc import Callable, Mapping
+from typing import Any
 
 from ml_collections import ConfigDict
 
 from nlg_jax import run_folder, settings
 from nlg_jax.files import to_path
-from nlg_jax.stages import MAIN, Stages, stage_folder, training_inputs
-from nlg_jax.training import loop
+from nlg_jax.stages import Stages, stage_folder
 from nlg_jax.training.trainable import Trainable
-from transsent_jax.backbone import Backbone, Records, clauses_of
+from transsent_jax.backbone import Records, clauses_of
 from transsent_jax.batches import Clause, Triple
 from transsent_jax.config import ENCODER, HEADS, JUDGE, TRANSFER
 from transsent_jax.encodings import EncodingStore, clause_rows
-from transsent_jax.head_batches import turn_count
+from transsent_jax.head_batches import make_heads, turn_count
 from transsent_jax.stored_run import StoredRun
-from transsent_jax.trainables import SPLITS, HeadTrainable, JudgeTrainable, TransSentTrainable
+from transsent_jax.trainables import SPLITS, HeadTrainable, JudgeTrainable
 
 ENCODINGS = "encodings"
 
 
-def train(config: ConfigDict, all_splits: Mapping[str, Records], stages: Stages) -> None:
-    run, model = StoredRun(stages.run, config), config.model.to_dict()
-    splits, backbone = {name: list(all_splits[name]) for name in SPLITS}, run.backbone
-    bert_inputs = [backbone.markers, {key: value for key, value in model.items() if key != "width"}]
+class Training:
+    def __init__(self, config: ConfigDict, splits: Mapping[str, Records], stages: Stages) -> None:
+        self.config, self.stages, self.run = config, stages, StoredRun(stages.run, config)
+        self.splits, self.backbone = {name: list(splits[name]) for name in SPLITS}, self.run.backbone
+        self.keys: dict[str, str] = {}  # of the stages so far
 
-    def fit(name: str, inputs: object, trainable: Callable[[ConfigDict], Trainable]) -> str:
-        own = config if name == MAIN else _stage_config(config, name)
-        keyed = [training_inputs(own, name), inputs]
-        return stages.do(name, keyed, lambda folder: loop.train(trainable(own), own, folder))
+    def fit(self, name: str, own: ConfigDict, inputs: object, trainable: Callable[[], Trainable]) -> None:
+        self.keys[name] = self.stages.fit(name, own, inputs, trainable)
 
-    @functools.cache
-    def rows() -> dict[str, list[tuple[int, ...]]]:
-        return {
-            name: clause_rows(clauses_of(splits[name]), backbone, model["positions"], name) for name in SPLITS
+    def fit_judge(self, name: str) -> None:
+        own, model = self._stage_config(name), self.config.model.to_dict()
+        own.seed = (
+            own.seed + (name == JUDGE)
+        ) % 2**31  # apart from the encoder: another order and classifier
+        inputs = [self.backbone.markers, {key: value for key, value in model.items() if key != "width"}]
+        self.fit(name, own, inputs, lambda: JudgeTrainable(own, self.splits, self.backbone))
+
+    def fit_heads(self) -> None:
+        """For a task in which heads are written."""
+        if self.config.task != TRANSFER:
+            own, size = self._stage_config(HEADS), self.backbone.vocabulary.size
+            heads = functools.partial(make_heads, backbone=self.backbone, config=own)
+            self.fit(HEADS, own, self.text_inputs(), lambda: HeadTrainable(own, self.examples(heads), size))
+
+    def text_inputs(self) -> list[Any]:
+        """What shapes the weights of a model that reads and writes the decoder's vocabulary."""
+        config = self.config
+        return [
+            turn_count(config),
+            config.model.to_dict(),
+            config.heads.to_dict(),
+            self.backbone.vocabulary.pieces,
+        ]
+
+    def examples(self, make: Callable[[Records], list[Any]]) -> dict[str, list[Any]]:
+        return {name: make(records) for name, records in self.splits.items()}
+
+    def triples(self) -> dict[str, list[Triple]]:
+        """With each clause's encoding by the frozen encoder."""
+        backbone, positions = self.backbone, self.config.model.positions
+        rows = {
+            name: clause_rows(clauses_of(self.splits[name]), backbone, positions, name) for name in SPLITS
         }
+        store = EncodingStore(rows["train"] + rows["validation"], stage_folder(self.run.folder, ENCODINGS))
+        self.stages.do(
+            ENCODINGS, self.keys[ENCODER], lambda _: store.fill(self.run.judge(ENCODER).bert, positions)
+        )
+        encodings, triples = store.open(), {}
+        for name, records in self.splits.items():
+            labels = backbone.labels(clauses_of(records), positions)
+            clauses = [Clause(encodings[row], each) for row, each in zip(rows[name], labels, strict=True)]
+            markers = [backbone.marker_id(record["marker"]) for record in records]
+            triples[name] = list(map(Triple, clauses[::2], markers, clauses[1::2]))
+        return triples
 
-    def store() -> EncodingStore:
-        return EncodingStore(rows()["train"] + rows()["validation"], stage_folder(run.folder, ENCODINGS))
-
-    def triples() -> dict[str, list[Triple]]:
-        stages.do(ENCODINGS, encoder, lambda _: store().fill(run.judge(ENCODER).bert, model["positions"]))
-        encodings = store().open()
-        return {
-            name: _triples(
-                splits[name], [encodings[row] for row in rows()[name]], backbone, model["positions"]
-            )
-            for name in SPLITS
-        }
-
-    encoder = fit(ENCODER, bert_inputs, lambda own: JudgeTrainable(own, splits, backbone))
-    fit(
-        MAIN,
-        [encoder, model, config.loss.to_dict()],
-        lambda own: TransSentTrainable(own, triples(), backbone),
-    )
-    if config.task != TRANSFER:
-        inputs = [turn_count(config), model, config.heads.to_dict(), backbone.vocabulary.pieces]
-        fit(HEADS, inputs, lambda own: HeadTrainable(own, splits, backbone))
-    fit(JUDGE, bert_inputs, lambda own: JudgeTrainable(own, splits, backbone))
-
-
-def _stage_config(config: ConfigDict, name: str) -> ConfigDict:
-    own = settings.for_stage(config, name)
-    own.seed = (config.seed + (name == JUDGE)) % 2**31  # apart from the encoder: another order and classifier
-    if config.train.start_from:
-        earlier = to_path(config.train.start_from)
-        if name != HEADS or run_folder.read_config(earlier).task == config.task:
-            own.train.start_from = str(stage_folder(earlier, name))
-    return own
-
-
-def _triples(records: Records, encodings: list, backbone: Backbone, positions: int) -> list[Triple]:
-    clauses = list(map(Clause, encodings, backbone.labels(clauses_of(records), positions)))
-    markers = [backbone.marker_id(record["marker"]) for record in records]
-    return list(map(Triple, clauses[::2], markers, clauses[1::2]))
+    def _stage_config(self, name: str) -> ConfigDict:
+        config, own = self.config, settings.for_stage(self.config, name)
+        if config.train.start_from:
+            earlier = to_path(config.train.start_from)
+            if name != HEADS or run_folder.read_config(earlier).task == config.task:
+                own.train.start_from = str(stage_folder(earlier, name))
+        return own

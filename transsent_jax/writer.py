@@ -1,29 +1,25 @@
-"""Writes tails with a trained TransSent, and heads with its VAE or CVAE."""
+"""What every system that writes a head, a marker and a tail offers, whatever is inside it."""
 
+import abc
 import dataclasses
 import itertools
 import logging
 from collections.abc import Mapping, Sequence
-from typing import Any, Self
+from typing import Any
 
 import jax
 import numpy as np
 from ml_collections import ConfigDict
 
-from nlg_jax.backbones import Bert
-from nlg_jax.decoding.sampler import Finished, Sampling, sample
+from nlg_jax.decoding.sampler import Decoder, Finished, Sampling, sample
 from nlg_jax.errors import UsageError, check_text
 from nlg_jax.hashing import content_seed
 from nlg_jax.inference import map_arrays
 from nlg_jax.spreading import progress, spread
-from transsent_jax import encodings
 from transsent_jax.backbone import Backbone, Records
-from transsent_jax.config import DIALOGUE, ENCODER, FREE_TEXT, TRANSFER
-from transsent_jax.decoder import ClauseDecoder
-from transsent_jax.head_batches import encode_turns, turn_count
+from transsent_jax.config import DIALOGUE, FREE_TEXT
+from transsent_jax.head_batches import draw_noise, encode_turns, turn_count
 from transsent_jax.head_generator import HeadGenerator
-from transsent_jax.model import TransSent
-from transsent_jax.stored_run import StoredRun
 from transsent_jax.vocabulary import END, START
 
 log = logging.getLogger(__name__)
@@ -43,17 +39,25 @@ class Sentence:
 
 
 @dataclasses.dataclass(frozen=True)
-class Writer:
-    bert: Bert
-    model: TransSent
-    head_generator: HeadGenerator | None
-    backbone: Backbone
-    config: ConfigDict
+class Job:
+    head: str | None  # None if it is to be written
+    context: Sequence[str]
+    marker: int
+    number: int  # tells apart sentences that have no input of their own
 
-    @classmethod
-    def of(cls, run: StoredRun) -> Self:
-        heads = None if run.config.task == TRANSFER else run.head_generator()
-        return cls(run.judge(ENCODER).bert, run.transsent(), heads, run.backbone, run.config)
+    def seed(self, seed: int) -> int:
+        return content_seed(seed, self.context, self.marker, self.number)
+
+
+Written = tuple[str, str, bool]  # a head, a tail, and whether the tail was cut short
+
+
+class Writer(abc.ABC):
+    def __init__(self, backbone: Backbone, config: ConfigDict) -> None:
+        self.backbone, self.config = backbone, config
+
+    @abc.abstractmethod
+    def clauses(self, jobs: Sequence[Job], seed: int) -> list[Written]: ...
 
     @property
     def markers(self) -> tuple[str, ...]:
@@ -92,18 +96,34 @@ class Writer:
         inputs = [{}] * len(records) if self.config.task == FREE_TEXT else records
         return self._rows(records, inputs, self._generate(inputs, self.config.seed + decode, first))
 
-    def tail_vectors(self, heads: Sequence[str], markers: Sequence[int]) -> np.ndarray:
-        positions = self.config.model.positions
-        rows = encodings.clause_rows(heads, self.backbone, positions, "heads")
-        shape = (len(rows), positions, self.bert.config.hidden_size)
-        joined = encodings.side_by_side(encodings.encode(self.bert, rows, positions), shape)
-        return map_arrays(_transfer, self.model, joined, np.array(markers))
+    def decode(
+        self, decoder: Decoder, inputs: Any, seeds: Sequence[int], more_tokens: int = 0
+    ) -> list[Finished]:
+        """`inputs` is a pytree of arrays with a row for each seed."""
+        size, sampling = self.config.decode.batch_size, Sampling.of(self.config.decode, (START,), END)
+        sampling = dataclasses.replace(sampling, max_tokens=sampling.max_tokens + more_tokens)
 
-    def head_vectors(self, contexts: Sequence[Sequence[str]], seeds: Sequence[int]) -> np.ndarray:
+        def write(decoder: Decoder, share: Sequence[int]) -> list[Finished]:
+            def some(indices: range, rows: int) -> Any:
+                return jax.tree.map(lambda x: x[np.resize(share[indices.start : indices.stop], rows)], inputs)
+
+            batches = sample(decoder, some, [seeds[at] for at in share], sampling, size)
+            return sorted(itertools.chain.from_iterable(finished for finished, _ in batches))
+
+        return spread(write, decoder, list(range(len(seeds))), size)
+
+    def text(self, tokens: Sequence[int]) -> str:
+        return self.backbone.spelling.clause(self.backbone.vocabulary.decode(tokens))
+
+    def latent_vectors(
+        self,
+        generator: HeadGenerator,
+        contexts: Sequence[Sequence[str]],
+        given: np.ndarray,
+        seeds: Sequence[int],
+    ) -> np.ndarray:
         turns = np.stack([encode_turns(each, self.backbone, turn_count(self.config)) for each in contexts])
-        latent = self.config.heads.latent
-        noise = np.stack([np.random.default_rng(seed).standard_normal(latent, np.float32) for seed in seeds])
-        return map_arrays(_draw, self.head_generator, turns, noise)
+        return map_arrays(_draw, generator, turns, given, draw_noise(seeds, generator.latent))
 
     def _writes_head(self, record: Mapping[str, Any]) -> bool:
         task = self.config.task
@@ -120,15 +140,15 @@ class Writer:
         elif not (writes_head and task == FREE_TEXT):
             raise UsageError(f"a marker is needed; this run knows {', '.join(self.markers)}")
 
-    def _job(self, record: Mapping[str, Any], number: int) -> "_Job":
+    def _job(self, record: Mapping[str, Any], number: int) -> Job:
         marker = (
             self.backbone.marker_id(record["marker"]) if "marker" in record else number % len(self.markers)
         )
         if not self._writes_head(record):
-            return _Job(record["head"], (), marker, 0)
+            return Job(record["head"], (), marker, 0)
         if self.config.task == DIALOGUE:
-            return _Job(None, [" ".join(turn.split()) for turn in record["context"]], marker, 0)
-        return _Job(None, (), marker, number)
+            return Job(None, [" ".join(turn.split()) for turn in record["context"]], marker, 0)
+        return Job(None, (), marker, number)
 
     def _generate(self, records: Records, seed: int, first: int) -> list[Sentence]:
         jobs = [self._job(record, number) for number, record in enumerate(records, first)]
@@ -136,7 +156,10 @@ class Writer:
         with progress("generate", len(jobs), "text", shown=len(jobs) > CHUNK_RECORDS) as bar:
             for start in range(0, len(jobs), CHUNK_RECORDS):
                 chunk = jobs[start : start + CHUNK_RECORDS]
-                sentences += self._complete(self._heads(chunk, seed), [job.marker for job in chunk], seed)
+                for job, (head, tail, truncated) in zip(chunk, self.clauses(chunk, seed), strict=True):
+                    marker = self.markers[job.marker]
+                    joined = self.backbone.spelling.sentence(head, marker, tail)
+                    sentences.append(Sentence(head, marker, tail, joined, truncated))
                 bar.update(len(chunk))
         return sentences
 
@@ -152,56 +175,39 @@ class Writer:
             )
         return rows
 
-    def _heads(self, jobs: Sequence["_Job"], seed: int) -> list[str]:
-        written: list[tuple[str, bool]] = []
-        if self.head_generator is not None and (wanted := [job for job in jobs if job.head is None]):
-            seeds = [content_seed(seed, job.context, job.marker, job.number) for job in wanted]
-            vectors = self.head_vectors([job.context for job in wanted], seeds)
-            written = self._decode(self.head_generator.decoder, vectors, seeds)
-        heads = (text for text, _ in written)
-        return [next(heads) if job.head is None else job.head for job in jobs]
 
-    def _complete(self, heads: Sequence[str], markers: Sequence[int], seed: int) -> list[Sentence]:
-        spelling = self.backbone.spelling
-        seeds = [
-            content_seed(seed, spelling.clause(head), marker)
-            for head, marker in zip(heads, markers, strict=True)
-        ]
-        tails = self._decode(self.model.decoder, self.tail_vectors(heads, markers), seeds)
-        return [
-            Sentence(head, marker, tail, spelling.sentence(head, marker, tail), truncated)
-            for head, marker, (tail, truncated) in zip(
-                heads, (self.markers[at] for at in markers), tails, strict=True
-            )
-        ]
+class TailWriter(Writer):
+    """Completes a head, which is given or comes from the run's VAE or CVAE."""
 
-    def _decode(
-        self, decoder: ClauseDecoder, vectors: np.ndarray, seeds: Sequence[int]
-    ) -> list[tuple[str, bool]]:
-        decode, backbone = self.config.decode, self.backbone
+    def __init__(self, backbone: Backbone, config: ConfigDict, head_generator: HeadGenerator | None) -> None:
+        super().__init__(backbone, config)
+        self.head_generator = head_generator
 
-        def write(decoder: ClauseDecoder, share: Sequence[int]) -> list[Finished]:
-            def inputs(indices: range, rows: int) -> np.ndarray:
-                return np.pad(
-                    vectors[share[indices.start : indices.stop]], ((0, rows - len(indices)), (0, 0))
-                )
+    @abc.abstractmethod
+    def for_tails(
+        self, heads: Sequence[str], markers: Sequence[int], seeds: Sequence[int]
+    ) -> tuple[Decoder, Any]:
+        """The decoder that writes the tails, and its inputs."""
 
-            sampling = Sampling.of(decode, (START,), END)
-            batches = sample(decoder, inputs, [seeds[at] for at in share], sampling, decode.batch_size)
-            return sorted(itertools.chain.from_iterable(finished for finished, _ in batches))
+    def for_heads(self, contexts: Sequence[Sequence[str]], seeds: Sequence[int]) -> tuple[Decoder, Any]:
+        assert self.head_generator is not None
+        nothing = np.zeros((len(seeds), 0), np.float32)
+        return self.head_generator.decoder, self.latent_vectors(self.head_generator, contexts, nothing, seeds)
 
-        rows = spread(write, decoder, list(range(len(seeds))), decode.batch_size)
-        return [
-            (backbone.spelling.clause(backbone.vocabulary.decode(row.tokens)), row.truncated) for row in rows
-        ]
+    def clauses(self, jobs: Sequence[Job], seed: int) -> list[Written]:
+        heads, markers = self._heads(jobs, seed), [job.marker for job in jobs]
+        spelt = map(self.backbone.spelling.clause, heads)
+        seeds = [content_seed(seed, *both) for both in zip(spelt, markers, strict=True)]
+        tails = self.decode(*self.for_tails(heads, markers, seeds), seeds)
+        return [(head, self.text(row.tokens), row.truncated) for head, row in zip(heads, tails, strict=True)]
 
-
-@dataclasses.dataclass(frozen=True)
-class _Job:
-    head: str | None  # None if it is to be written
-    context: Sequence[str]
-    marker: int
-    number: int  # tells apart sentences that have no input of their own
+    def _heads(self, jobs: Sequence[Job], seed: int) -> list[str]:
+        wanted = [job for job in jobs if job.head is None]
+        seeds = [job.seed(seed) for job in wanted]
+        rows = iter(
+            self.decode(*self.for_heads([job.context for job in wanted], seeds), seeds) if wanted else []
+        )
+        return [self.text(next(rows).tokens) if job.head is None else job.head for job in jobs]
 
 
 def _check_head(head: Any, alternative: str) -> None:
@@ -219,5 +225,4 @@ def _check_context(context: object) -> None:
         check_text(turn, "a turn")
 
 
-_transfer = jax.jit(TransSent.transfer)
 _draw = jax.jit(HeadGenerator.draw)

@@ -67,7 +67,7 @@ class Columns:
         if field in self._chosen:
             return [_folded(self._chosen[field])]
         taken = {_folded(column) for column in self._chosen.values()}
-        return [name for name in _USUAL_NAMES[field] if name not in taken]
+        return [name for name in _USUAL_NAMES.get(field, (field,)) if name not in taken]
 
 
 @functools.lru_cache(maxsize=1024)  # the same few names come with every row

@@ -36,6 +36,7 @@ class File:
     name: str  # for messages: the path as given, a URL, or a place in an archive
     split: str = ""  # the split that its name or folder stands for
     tfds_split: str = ""  # set where `path` is the folder of a TFDS data set
+    prose_is_unused: bool = False  # so below the header, only ASCII need be right
 
     @property
     def plain_name(self) -> str:
@@ -83,7 +84,8 @@ def read_lines(file: File) -> Iterator[tuple[int, str]]:
         for number, line in enumerate(iter(lambda: text.readline(MAX_LINE_CHARACTERS + 1), ""), 1):
             if len(line) > MAX_LINE_CHARACTERS:
                 raise DataError(f"{file.line(number)}: longer than {MAX_LINE_CHARACTERS:,} characters")
-            check_utf8(line, file, number)
+            if number == 1 or not file.prose_is_unused:
+                check_utf8(line, file, number)
             yield number, line
 
 

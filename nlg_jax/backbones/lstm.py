@@ -88,3 +88,19 @@ def _backward(dtype: DTypeLike, saved: tuple, d_hidden: Array) -> tuple[Array, A
 
 
 _run.defvjp(_forward, _backward)
+
+
+class BiLstm(nnx.Module):
+    """Reads both ways. Each direction gives half of the `width`."""
+
+    def __init__(self, inputs: int, width: int, *, dtype: DTypeLike, rngs: nnx.Rngs) -> None:
+        self.forward = Lstm(inputs, width // 2, dtype=dtype, rngs=rngs)
+        self.backward = Lstm(inputs, width - width // 2, dtype=dtype, rngs=rngs)
+
+    def __call__(self, x: Array, opens: Array) -> Array:
+        """[rows, length, inputs] -> [rows, length, width]. A stretch that `opens` marks is read by itself."""
+        x, opens = x.swapaxes(0, 1), opens.T
+        closes = jnp.roll(opens, -1, axis=0)
+        ahead = self.forward(self.forward.drive(x), opens)
+        back = self.backward(self.backward.drive(x[::-1]), closes[::-1])[::-1]
+        return jnp.concatenate([ahead, back], axis=-1).swapaxes(0, 1)

@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import logging
 import os
 from collections.abc import Callable, Mapping
 from pathlib import Path
@@ -18,6 +19,9 @@ from nlg_jax import files
 from nlg_jax.backbones.layers import Model
 from nlg_jax.errors import UsageError
 from nlg_jax.run_folder import BACKBONE
+from nlg_jax.settings import TINY
+
+log = logging.getLogger(__name__)
 
 Weights = dict[str, np.ndarray]
 
@@ -35,6 +39,20 @@ class Config:
 
 
 Shape = TypeVar("Shape", bound=Config)
+
+
+@functools.cache
+def is_available(shape: type[Config], name: str, default: str, score: str, key: str) -> bool:
+    """For a model that only scores. An empty name turns it off, as does a `default` that is out of reach."""
+    try:
+        if name not in ("", TINY):
+            shape.from_pretrained(name)
+    except UsageError as error:
+        if name != default:
+            raise
+        log.warning("%s will be left out of the scores; %s takes a folder. %s", score, key, error)
+        return False
+    return bool(name)
 
 
 def store(run: files.Path, config: Config, tokenizer: Tokenizer) -> None:

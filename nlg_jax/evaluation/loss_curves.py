@@ -10,7 +10,7 @@ from matplotlib.ticker import MaxNLocator
 
 TRAINING_COLOUR = "#2f5fa8"
 VALIDATION_COLOUR = "#c8551b"
-_STYLE: dict[Any, Any] = {
+STYLE: dict[Any, Any] = {
     "svg.fonttype": "none",
     "svg.hashsalt": "loss",  # otherwise element ids are random, and no two reports are equal
     "font.size": 9,
@@ -27,7 +27,7 @@ def draw_loss_curves(metrics: Sequence[Mapping[str, float]]) -> dict[str, str]:
     """An SVG for `loss` and for each `<term>_loss`, with its validation values as points."""
     keys = dict.fromkeys(key.removeprefix("validation_") for line in metrics for key in line)
     terms = [key for key in keys if key == "loss" or key.endswith("_loss")]
-    with matplotlib.rc_context(_STYLE):
+    with matplotlib.rc_context(STYLE):
         return {term: _draw(metrics, term) for term in sorted(terms, key=lambda term: term != "loss")}
 
 

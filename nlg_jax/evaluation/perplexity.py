@@ -1,8 +1,7 @@
 """How surprising GPT-2 finds some texts."""
 
 import functools
-import logging
-import math
+import itertools
 from collections.abc import Sequence
 
 import jax
@@ -16,18 +15,12 @@ from nlg_jax.backbones import Gpt2, Gpt2Config, pretrained
 from nlg_jax.backbones.layers import for_inference
 from nlg_jax.backbones.matmul import compute_dtype
 from nlg_jax.backbones.packing import Packing
-from nlg_jax.errors import UsageError
+from nlg_jax.evaluation.tallies import Tally
 from nlg_jax.inference import map_rows
 from nlg_jax.settings import LANGUAGE_MODEL, TINY
 from nlg_jax.training.cross_entropy import token_cross_entropy
 
-log = logging.getLogger(__name__)
-
 TINY_CONFIG = Gpt2Config(vocab_size=257, n_embd=64, n_layer=1, n_head=8, bos_token_id=256)  # reads bytes
-LABELS = {
-    "ppl": ("Perplexity", "Of the outputs under GPT-2; lower reads more smoothly"),
-    "nll": ("NLL", "Its logarithm: nats for each token"),
-}
 
 
 class LanguageModel:
@@ -39,18 +32,22 @@ class LanguageModel:
         """`nll` is one mean over all tokens, so that `ppl` is its exponential. Without tokens, neither."""
         config = self._network.config
         window = config.n_positions - 1  # a longer text is scored in pieces
-        rows = [
-            (config.bos_token_id, *text.ids[start : start + window])
+        pieces = [
+            [
+                (config.bos_token_id, *text.ids[start : start + window])
+                for start in range(0, len(text.ids), window)
+            ]
             for text in self._tokenizer.encode_batch(texts, add_special_tokens=False)
-            for start in range(0, len(text.ids), window)
         ]
-        if not rows:
+        if not any(pieces):
             return {}
-        new = [row for row in dict.fromkeys(rows) if row not in self._totals]
-        totals = map_rows(_surprise, self._network, new, config.n_positions)
-        self._totals.update(zip(new, map(float, totals), strict=True))
-        nll = math.fsum(self._totals[row] for row in rows) / sum(len(row) - 1 for row in rows)
-        return {"ppl": math.exp(nll), "nll": nll}
+        new = [row for row in dict.fromkeys(itertools.chain(*pieces)) if row not in self._totals]
+        self._totals.update(
+            zip(new, map(float, map_rows(_surprise, self._network, new, window + 1)), strict=True)
+        )
+        totals = [sum(self._totals[row] for row in rows) for rows in pieces]
+        sizes = [sum(len(row) - 1 for row in rows) for rows in pieces]
+        return {"ppl": Tally.mean(totals, sizes, "exp_ratio"), "nll": Tally.mean(totals, sizes)}
 
 
 def load(name: str) -> LanguageModel | None:
@@ -65,20 +62,8 @@ def load(name: str) -> LanguageModel | None:
     return LanguageModel(nnx.jit(lambda rngs: Gpt2(TINY_CONFIG, rngs=rngs))(nnx.Rngs(0)), tokenizer)
 
 
-@functools.cache
 def is_available(name: str) -> bool:
-    """An empty name turns perplexity off. So does a default model that is out of reach, with a notice."""
-    try:
-        if name not in ("", TINY):
-            Gpt2Config.from_pretrained(name)
-    except UsageError as error:
-        if name != LANGUAGE_MODEL:
-            raise
-        log.warning(
-            "Perplexity will be left out of the scores; scoring.language_model takes a folder. %s", error
-        )
-        return False
-    return bool(name)
+    return pretrained.is_available(Gpt2Config, name, LANGUAGE_MODEL, "Perplexity", "scoring.language_model")
 
 
 @functools.partial(jax.jit, static_argnames="capacity")

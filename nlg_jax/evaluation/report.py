@@ -27,16 +27,8 @@ def write_report(
     config: Mapping[str, Any],
 ) -> None:
     """`metrics` has the lines of each stage's metrics.jsonl, and `predictions` those of predictions.jsonl."""
-    environment = jinja2.Environment(
-        loader=jinja2.PackageLoader(__package__, "templates"),
-        autoescape=True,
-        undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-    environment.filters.update(column_names=_columns, cell=_format_cell)
-    environment.globals.update(phrases_in=phrases_in, split_into_stretches=split_into_stretches)
-    page = environment.get_template("report.html.jinja").render(
+    page = render(
+        "report.html",
         title=title,
         **assessment._asdict(),
         stages={stage: loss_curves.draw_loss_curves(rows) for stage, rows in metrics.items() if rows},
@@ -48,6 +40,20 @@ def write_report(
         config=json.dumps(dict(config), indent=2, ensure_ascii=False, default=str),
     )
     write_text(path, page)
+
+
+def render(template: str, **values: Any) -> str:
+    """Fills a template, escaping every value as HTML."""
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader(__package__, "templates"),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters.update(column_names=_columns, cell=_format_cell)
+    environment.globals.update(phrases_in=phrases_in, split_into_stretches=split_into_stretches)
+    return environment.get_template(f"{template}.jinja").render(**values)
 
 
 def _columns(rows: Mapping[str, Mapping[str, object]]) -> list[str]:

@@ -3,20 +3,19 @@
 import functools
 import itertools
 import logging
-import statistics
 import types
-import warnings
 from collections.abc import Sequence
 
 import nltk
 import sentencex
 from nltk.corpus import wordnet
-from nltk.translate.bleu_score import corpus_bleu
+from nltk.translate.bleu_score import modified_precision
 from nltk.translate.meteor_score import single_meteor_score
 from rapidfuzz.distance import LCSseq
 from rouge_score.rouge_scorer import RougeScorer
 
 from nlg_jax.evaluation.phrases import is_word_character, phrases_in
+from nlg_jax.evaluation.tallies import Tally
 
 logger = logging.getLogger(__name__)
 
@@ -59,13 +58,14 @@ def score_texts(
     scores = _bleu(prediction_tokens, reference_tokens) | _rouge_recall(predictions, references)
     if _has_wordnet():
         scores["meteor"] = _meteor(prediction_tokens, reference_tokens)
-    scores["length"] = statistics.fmean(map(len, prediction_tokens))
+    scores["length"] = Tally.mean([len(tokens) for tokens in prediction_tokens])
     for n in (1, 2, 3):
-        scores[f"distinct{n}"] = statistics.fmean(
-            len(set(nltk.ngrams(tokens, n))) for tokens in prediction_tokens
+        scores[f"distinct{n}"] = Tally.mean(
+            [len(set(nltk.ngrams(tokens, n))) for tokens in prediction_tokens]
         )
     if any(keyphrases):
-        scores["keyphrase_coverage"] = _keyphrase_coverage(predictions, keyphrases)
+        used = [100 * len(phrases_in(*pair)) for pair in zip(predictions, keyphrases, strict=True)]
+        scores["keyphrase_coverage"] = Tally.mean(used, [len(phrases) for phrases in keyphrases])
     return scores
 
 
@@ -105,11 +105,16 @@ def _tokenize_for_rouge(text: str) -> Tokens:
 
 
 def _bleu(predictions: Sequence[Tokens], references: Sequence[Tokens]) -> dict[str, float]:
-    with warnings.catch_warnings():
-        # With no n-gram in common NLTK warns, and gives about 1e-100 where it means zero.
-        warnings.simplefilter("ignore", UserWarning)
-        scores = corpus_bleu([[tokens] for tokens in references], predictions, [(1 / 2,) * 2, (1 / 3,) * 3])
-    return {"bleu2": round(100.0 * scores[0], 12), "bleu3": round(100.0 * scores[1], 12)}
+    def count(prediction: Tokens, reference: Tokens) -> list[int]:
+        precisions = (modified_precision([reference], prediction, n) for n in (1, 2, 3))  # not reduced
+        return [
+            len(prediction),
+            len(reference),
+            *(x for p in precisions for x in (p.numerator, p.denominator)),
+        ]
+
+    counts = list(map(count, predictions, references))
+    return {f"bleu{n}": Tally("bleu", [row[: 2 + 2 * n] for row in counts]) for n in (2, 3)}
 
 
 def _rouge_recall(predictions: Sequence[str], references: Sequence[str]) -> dict[str, float]:
@@ -119,8 +124,10 @@ def _rouge_recall(predictions: Sequence[str], references: Sequence[str]) -> dict
         zip(map(_tokenize_for_rouge, references), map(_tokenize_for_rouge, predictions), strict=True)
     )
     return {
-        "rouge2_recall": 100 * statistics.fmean(scorer.score(*pair)["rouge2"].recall for pair in pairs),
-        "rougeL_recall": 100 * statistics.fmean(LCSseq.similarity(*p) / max(len(p[0]), 1) for p in pairs),
+        "rouge2_recall": Tally.mean([100 * scorer.score(*pair)["rouge2"].recall for pair in pairs]),
+        "rougeL_recall": Tally.mean(
+            [100 * LCSseq.similarity(*pair) / max(len(pair[0]), 1) for pair in pairs]
+        ),
     }
 
 
@@ -130,9 +137,4 @@ def _meteor(predictions: Sequence[Tokens], references: Sequence[Tokens]) -> floa
         stemmer=types.SimpleNamespace(stem=_stem),
         wordnet=types.SimpleNamespace(synsets=_synsets),
     )
-    return 100 * statistics.fmean(map(meteor, references, predictions))
-
-
-def _keyphrase_coverage(predictions: Sequence[str], keyphrases: Sequence[Sequence[str]]) -> float:
-    used = sum(len(phrases_in(text, phrases)) for text, phrases in zip(predictions, keyphrases, strict=True))
-    return 100 * used / sum(map(len, keyphrases))
+    return Tally.mean([100 * score for score in map(meteor, references, predictions)])

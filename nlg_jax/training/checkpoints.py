@@ -75,6 +75,12 @@ class Checkpoints:
         self._saving = step, math.inf if validation_loss is None else validation_loss
         self._guarded(lambda: self._saver.save(self._directory / str(step), ocp.args.Composite(**items)))
 
+    def steps_since_best(self) -> int:
+        """From the best checkpoint to the latest one with a validation loss, once that is saved."""
+        self.finish_saving()
+        validated = [step for step, loss in self._losses.items() if loss < math.inf]
+        return max(validated) - _best_first(self._losses)[0] if validated else 0
+
     def raise_if_failed(self) -> None:
         self._guarded(self._saver.check_for_errors)
 

@@ -55,7 +55,11 @@ def train(trainable: Trainable, config: ConfigDict, folder: files.Path) -> None:
             parameters(model),
         )
         start, state = checkpoints.restore_latest(steps.abstract_state)
-        if start >= total:
+
+        def has_stalled() -> bool:
+            return 0 < trainable.patience <= checkpoints.steps_since_best() / checkpoint_every
+
+        if start >= total or has_stalled():
             checkpoints.prune()
             return
         if state is None:
@@ -98,7 +102,7 @@ def train(trainable: Trainable, config: ConfigDict, folder: files.Path) -> None:
                     metrics_log.flush()
                     checkpoints.save(saved := step, state, trainable.validation_loss(row))
                 window.restart_clock()
-            if interruption.poll():
+            if interruption.poll() or (validating and has_stalled()):
                 break
         if saved != step:
             metrics_log.flush()

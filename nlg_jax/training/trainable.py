@@ -49,6 +49,8 @@ class Plan(NamedTuple):
 class Trainable(Protocol):
     """A batch is a pytree whose arrays all start with the shard axis."""
 
+    patience: int = 0  # if set, training ends once this many validations in a row bring no new best
+
     @property
     def train_size(self) -> int: ...
 

@@ -10,7 +10,7 @@ from nlg_jax import run_folder
 from nlg_jax.backbones import Bart
 from nlg_jax.settings import TINY
 from nlg_jax.stages import Stages
-from planet_jax import task
+from planet_jax import system, task
 from planet_jax.backbone import Backbone
 from planet_jax.config import NEGATIVES
 from planet_jax.examples import make_examples, target_tokens
@@ -29,12 +29,13 @@ def train(folder, splits, variant, steps, rate):
         train__learning_rate=rate,
         train__new_layer_boost=1.0,
         model__dropout=0.0,
+        coherence__pretrained="",
     )
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr("input_pipeline.packing.MAX_RUNGS", 1)  # compiling costs more than these steps
         task.set_up(config, splits, folder)
         run_folder.claim(folder, config, "made-up")
-        task.train(config, splits, Stages(folder, "made-up"))
+        task.train(config, splits, Stages(folder, "made-up", folder / "cache"))
     return folder
 
 
@@ -46,7 +47,7 @@ def trained_run(tmp_path_factory):
 @pytest.fixture(scope="module")
 def trained(trained_run):
     backbone = Backbone.stored(trained_run, TINY)
-    model = task.restore(trained_run, backbone, run_folder.read_config(trained_run))
+    model = system.restore(run_folder.read_config(trained_run), trained_run, backbone)
     return model, backbone, make_examples(RECORDS, backbone.vocabulary, 256, 256, "test")
 
 

@@ -214,7 +214,7 @@ def test_the_sentence_vae(pair_backbone, randomised):
         made_up_pairs.tiny_config("free_text", heads__free_nats=0.02),
         pair_backbone.vocabulary.size,
     )
-    model, layout = randomised(lambda rngs: HeadGenerator(size, config, rngs)), HeadLayout(config)
+    model, layout = randomised(lambda rngs: HeadGenerator(size, config, rngs)), HeadLayout(config, 11)
     rng = np.random.default_rng(0)
     visits = [
         layout.draw(head, rng) for head in make_heads(made_up_pairs.records(5, 1), pair_backbone, config)
@@ -222,7 +222,7 @@ def test_the_sentence_vae(pair_backbone, randomised):
     ours, w = measured(lambda *both: head_loss(*both, None, config), model, layout, visits), weights_of(model)
 
     rows, means = [], []
-    for (labels, _), read, noise in visits:
+    for (labels, *_), read, noise in visits:
         *_, last = lstm_states(w["reader"], w["decoder"]["tokens"]["embedding"][labels] * 8)
         mean, log_variance = np.split(affine(w["recognition"], last), 2)
         z, kl = (

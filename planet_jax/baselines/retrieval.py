@@ -1,0 +1,49 @@
+"""RETRIEVAL (Stab et al., 2018): the training text that is nearest to the input by TF-IDF."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from ml_collections import ConfigDict
+from sklearn.feature_extraction.text import TfidfVectorizer
+
+from nlg_jax import files, hosts
+from nlg_jax.stages import Stages, stage_folder
+from planet_jax.backbone import Backbone
+from planet_jax.texts import Records, Text, TextWriter
+
+STAGE, TEXTS = "index", "texts.jsonl"
+QUERIES_AT_ONCE = 256
+
+
+class Retriever(TextWriter):
+    def __init__(self, config: ConfigDict, known: Records) -> None:
+        super().__init__(config)
+        self._known, self._weights = known, TfidfVectorizer(sublinear_tf=True, token_pattern=r"\w+")
+        self._vectors = self._weights.fit_transform(f"{row['statement']} {row['target']}" for row in known)
+
+    def write(self, records: Records, seed: int) -> list[Text]:
+        queries, nearest = self._weights.transform(map(_query, records)), []
+        for start in range(0, len(records), QUERIES_AT_ONCE):
+            nearest += (
+                (queries[start : start + QUERIES_AT_ONCE] @ self._vectors.T).toarray().argmax(1).tolist()
+            )
+        return [
+            Text.unplanned(self._known[at]["target"], record.get("keyphrases", ()))
+            for at, record in zip(nearest, records, strict=True)
+        ]
+
+
+def _query(record: Mapping[str, Any]) -> str:
+    return " ".join([record["statement"], *record.get("keyphrases", ())])
+
+
+def train(config: ConfigDict, splits: Mapping[str, Records], stages: Stages, backbone: Backbone) -> None:
+    """Keeps the training texts in the run, so that it opens without its data."""
+    rows = ({field: row[field] for field in ("statement", "target")} for row in splits["train"])
+    stages.do(
+        STAGE, None, lambda folder: hosts.on_leader(lambda: files.write_json_lines(folder / TEXTS, rows))
+    )
+
+
+def load(config: ConfigDict, folder: files.Path, backbone: Backbone) -> Retriever:
+    return Retriever(config, files.read_json_lines(stage_folder(folder, STAGE) / TEXTS))

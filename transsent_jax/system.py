@@ -1,0 +1,63 @@
+"""TransSent itself as a system."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+import jax
+import numpy as np
+from ml_collections import ConfigDict
+
+from nlg_jax.backbones import Bert
+from nlg_jax.decoding.sampler import Decoder
+from nlg_jax.inference import map_arrays
+from nlg_jax.stages import MAIN
+from transsent_jax import encodings
+from transsent_jax.backbone import Backbone
+from transsent_jax.config import ENCODER
+from transsent_jax.head_generator import HeadGenerator
+from transsent_jax.model import TransSent
+from transsent_jax.stored_run import StoredRun
+from transsent_jax.writer import TailWriter
+
+if TYPE_CHECKING:
+    from transsent_jax.training import Training
+
+_transfer = jax.jit(TransSent.transfer)
+
+
+class TransSentWriter(TailWriter):
+    def __init__(
+        self,
+        bert: Bert,
+        model: TransSent,
+        heads: HeadGenerator | None,
+        backbone: Backbone,
+        config: ConfigDict,
+    ) -> None:
+        super().__init__(backbone, config, heads)
+        self.bert, self.model = bert, model
+
+    def for_tails(
+        self, heads: Sequence[str], markers: Sequence[int], seeds: Sequence[int]
+    ) -> tuple[Decoder, Any]:
+        positions = self.config.model.positions
+        rows = encodings.clause_rows(heads, self.backbone, positions, "heads")
+        shape = (len(rows), positions, self.bert.config.hidden_size)
+        joined = encodings.side_by_side(encodings.encode(self.bert, rows, positions), shape)
+        return self.model.decoder, map_arrays(_transfer, self.model, joined, np.array(markers))
+
+
+def train(training: "Training") -> None:
+    from transsent_jax.trainables import TransSentTrainable  # loading a run does not need Grain
+
+    config = training.config
+    inputs = [training.keys[ENCODER], config.model.to_dict(), config.loss.to_dict()]
+    training.fit(
+        MAIN, config, inputs, lambda: TransSentTrainable(config, training.triples(), training.backbone)
+    )
+    training.fit_heads()
+
+
+def load(run: StoredRun) -> TransSentWriter:
+    model = run.open(MAIN, lambda rngs: TransSent(run.backbone, run.config, rngs))
+    return TransSentWriter(run.judge(ENCODER).bert, model, run.head_generator(), run.backbone, run.config)
