@@ -2,6 +2,7 @@
 
 import functools
 import json
+import os
 import statistics
 import subprocess
 import sys
@@ -36,12 +37,16 @@ class Process(NamedTuple):
         return f"{self.seconds:.0f} s and {self.gigabytes:.1f} GB"
 
 
-def run_python(*words: object, status: int = 0) -> Process:
+def run_python(*words: object, status: int = 0, cache: object = None) -> Process:
+    """`cache` is a folder for compiled programs. As a user's would, the child starts without huge pages."""
+    environment = {name: value for name, value in os.environ.items() if name != "GLIBC_TUNABLES"}
+    if cache:
+        environment["JAX_COMPILATION_CACHE_DIR"] = str(cache)
     began, command = time.perf_counter(), [sys.executable, *map(str, words)]
     with tempfile.TemporaryFile("w+") as log:
         # A small process in between, or the child's peak memory would start at this one's.
         measured = [sys.executable, str(HERE / "peak_memory.py"), *command]
-        done = subprocess.run(measured, stdout=subprocess.PIPE, stderr=log, text=True)
+        done = subprocess.run(measured, env=environment, stdout=subprocess.PIPE, stderr=log, text=True)
         if done.returncode != status:
             log.seek(0)
             raise RuntimeError(f"{command} ended with {done.returncode}: {log.read()[-2000:]}")
@@ -74,7 +79,9 @@ def time_generate(workload: Workload, repeats: int) -> Iterator[Result]:
                 tokens,
             ],
         }
-        first = {name: run_python(*words).seconds for name, words in commands.items()}
+        cold = run_python(*commands[OURS], cache=folder / "empty").seconds
+        for words in commands.values():
+            run_python(*words)
         result = _race(f"`generate`, one text of {tokens} tokens", commands, repeats, {})
         _, few, more = map(many, (GROWTH_TEXTS, GROWTH_TEXTS, 10 * GROWTH_TEXTS))
     answers = [
@@ -83,7 +90,7 @@ def time_generate(workload: Workload, repeats: int) -> Iterator[Result]:
     ]
     yield result._replace(
         notes=(
-            f"With nothing compiled yet, `generate` took {first[OURS]:.1f} s.",
+            f"With nothing compiled yet, `generate` took {cold:.1f} s.",
             f"`generate` on {GROWTH_TEXTS} records, {GROWTH_TOKENS} tokens each, took {few}; "
             f"on ten times as many, {more}.",
             "`--help` answers in {:.2f} s, and a mistyped key in {:.2f} s.".format(*answers),

@@ -5,9 +5,10 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-GPU_ROWS = ["planet", "sample"]
+GPU_ROWS = ["planet", "sample", "loop"]
 ROWS = ["planet", "no_cl", "sample", "marker", "transsent", "transfer", "mask", "judge", "perplexity"]
-ROWS += ["loop", "generate", "evaluate", "memory"]
+PROCESS_ROWS = ["loop", "generate", "evaluate", "memory"]
+ROWS += PROCESS_ROWS
 SIDES = ("JAX", "PyTorch")
 # Each option's meaning, and its default on a CPU and on a GPU.
 SIZES: dict[str, tuple[str, Any, Any]] = {
@@ -16,7 +17,7 @@ SIZES: dict[str, tuple[str, Any, Any]] = {
     "tails": ("numbers of TransSent's tails", [1, 512], [1, 4096]),
     "repeats": ("interleaved repeats", 3, 3),
     "steps": ("train steps in a repeat", 1, 10),
-    "batches": ("sampled batches in a repeat", 1, 1),
+    "batches": ("sampled batches in a repeat, which peers sort by length", 4, 2),
     "tokens": ("tokens in each sampled text", 64, 150),
     "texts": ("texts for MASK negatives and perplexity", 16, 256),
     "predictions": ("predictions to evaluate", 7500, 7500),
@@ -30,7 +31,7 @@ def parse(arguments: Sequence[str] | None) -> argparse.Namespace:
         description="Times both papers beside transformers and PyTorch, and prints a Markdown table.",
     )
     add = parser.add_argument
-    add("--rows", nargs="+", choices=ROWS, help="what to time (default: all; on a GPU, planet and sample)")
+    add("--rows", nargs="+", choices=ROWS, help="what to time (default: all; on a GPU, planet, sample, loop)")
     for name, (meaning, cpu, gpu) in SIZES.items():
         many, text = "+" if isinstance(cpu, list) else None, f"{meaning} (default: {cpu}; on a GPU, {gpu})"
         add(f"--{name.replace('_', '-')}", nargs=many, type=_positive, metavar="N", help=text)
@@ -47,7 +48,10 @@ def parse(arguments: Sequence[str] | None) -> argparse.Namespace:
     )
     add("--pairs", type=Path, metavar="DIR", help="the same for TransSent")
     add("--tiny", action="store_true", help="a very small model, to check that everything runs")
-    return parser.parse_args(arguments)
+    options = parser.parse_args(arguments)
+    if options.only and set(options.rows or ROWS) & set(PROCESS_ROWS):
+        parser.error(f"--only needs --rows, without {', '.join(PROCESS_ROWS)}")
+    return options
 
 
 def fill_defaults(options: argparse.Namespace, device: str) -> None:

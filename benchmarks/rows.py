@@ -3,6 +3,7 @@
 import argparse
 import functools
 from collections.abc import Iterator
+from importlib.util import find_spec
 
 from benchmarks import commands
 from benchmarks.machine import Field
@@ -59,6 +60,9 @@ class Rows:
         yield time_perplexity(self._texts, self._options.texts, self._field, self._options.tiny)
 
     def loop(self) -> Iterator[Result]:
+        if not all(map(find_spec, ("grain", "tensorboardX"))):
+            self.descriptions.append("The whole loop was not timed: it needs grain and tensorboardX.")
+            return
         from benchmarks.whole_loop import time_loop
 
         options, timing = self._options, (self._field.repeats, self._field.dtypes[0])
@@ -77,6 +81,7 @@ class Rows:
         options, dtype = self._options, self._field.dtypes[0]
         shared = [
             "--repeats=1",
+            "--batches=1",
             f"--dtypes={dtype}",
             f"--tokens={options.tokens}",
             *["--tiny"] * options.tiny,
@@ -93,7 +98,7 @@ class Rows:
                 ]
                 for side in SIDES
             }
-            yield Result(f"Peak memory, {work}", "GB", peaks, less_is_better=True)
+            yield Result(f"Peak host memory, {work}", "GB", peaks, less_is_better=True)
 
     @property
     def _short_steps(self) -> int:

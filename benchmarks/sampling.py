@@ -42,7 +42,9 @@ def time_sampling(workload: Workload, batch_size: int, batches: int, tokens: int
     for peer in field.peers:
         if peer.compiled and peer.device == "cpu":  # `generate` compiles on accelerators only
             continue
-        cache, contestants[peer.name] = _torch_contestant(workload, config, records, peer)
+        # Alone, it is there for its memory, and a static cache takes more.
+        kinds = ("dynamic", "static") if field.dtypes else ("dynamic",)
+        cache, contestants[peer.name] = _torch_contestant(workload, config, records, peer, kinds)
         caches.append(f"{cache} for {peer.name}")
     if field.dtypes and Peer("cpu", False, False) in field.peers and find_spec("ctranslate2"):
         from benchmarks.ctranslate2_bart import sampler
@@ -50,7 +52,10 @@ def time_sampling(workload: Workload, batch_size: int, batches: int, tokens: int
         sources = functools.partial(_sources, records, workload, config)
         contestants["CTranslate2 float32"] = sampler(workload, config, sources)
     note = f"{work}: the cache is {'; '.join(caches)}."
-    return Result(work, "tokens/s", race(contestants, field.repeats, work), clock.seconds, (note,))
+    rates = race(contestants, field.repeats, work)
+    for name in map(jax_name, field.dtypes):
+        note += f" {name} would write 7,500 such texts in {7500 * tokens / np.median(rates[name]):,.0f} s."
+    return Result(work, "tokens/s", rates, clock.seconds, (note,))
 
 
 def _sources(records: Sequence[Record], workload: Workload, config: ConfigDict) -> list[Tokens]:
@@ -74,7 +79,7 @@ def _jax_contestant(
 
 
 def _torch_contestant(
-    workload: Workload, config: ConfigDict, records: Sequence[Record], peer: Peer
+    workload: Workload, config: ConfigDict, records: Sequence[Record], peer: Peer, caches: Sequence[str]
 ) -> tuple[str, Contestant]:
     """Tries each kind of cache, and gives the fastest with its name."""
     vocabulary, decode = workload.vocabulary, config.decode
@@ -110,5 +115,5 @@ def _torch_contestant(
         for _ in range(2):  # CUDA graphs are recorded in the second pass
             run(0, "static")
         return "static", functools.partial(run, cache="static")
-    choices = {cache: functools.partial(run, cache=cache) for cache in ("dynamic", "static")}
+    choices = {cache: functools.partial(run, cache=cache) for cache in caches}
     return fastest(choices, warm=functools.partial(run, cache="dynamic", tokens=WARMING_TOKENS))

@@ -49,8 +49,9 @@ def rate(contestant: Contestant, repeat: int = 0) -> float:
 def fastest(
     choices: Mapping[Choice, Contestant], warm: Contestant | None = None
 ) -> tuple[Choice, Contestant]:
-    """Gives a peer its best setting. `warm`, by default the first, runs first to warm what they share."""
-    (warm or next(iter(choices.values())))(0)
+    """Gives a peer its best setting. `warm`, by default each choice, runs beforehand."""
+    for contestant in [warm] if warm else choices.values():
+        contestant(0)
     return max(choices.items(), key=lambda choice: rate(choice[1]))
 
 

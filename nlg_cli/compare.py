@@ -1,6 +1,7 @@
 """Trains, decodes and scores several systems on the same data and budget, and writes the papers' tables.
 
-The same command again resumes. --config.KEY=VALUE changes a setting for all systems.
+The same command again resumes. --config.KEY=VALUE changes a setting for all systems, except those that it
+defines.
 """
 
 import argparse
@@ -49,8 +50,10 @@ def run(arguments: argparse.Namespace, overrides: Mapping[str, str]) -> None:
     with contextlib.ExitStack() as stack:
         hosts.on_leader(lambda: _check_free(folder, runs))
         hosts.on_leader(lambda: stack.enter_context(run_folder.locked(folder)))
+        for config in runs.values():
+            train.check_meshes(config)
         records = list(train.load_data(first, folder / run_folder.CACHE).splits[first.decode.split])
-        predictions = {name: _aligned(path, records) for name, path in outside.items()}
+        predictions = {name: _aligned(path, records, first) for name, path in outside.items()}
         for number, (place, config) in enumerate(runs.items(), 1):
             log.info("Run %d of %d: %s, seed %d", number, len(runs), config.system, config.seed)
             donors = [other for other in files.children(folder / RUNS) if other != place] + arguments.reuse
@@ -61,22 +64,21 @@ def run(arguments: argparse.Namespace, overrides: Mapping[str, str]) -> None:
 def _configs(arguments: argparse.Namespace, overrides: Mapping[str, str]) -> dict[str, list[ConfigDict]]:
     """Each system's config for each seed."""
     base = config_files.load_config(arguments.config, overrides)
-    known, (name, variants) = (
-        papers.module(base.paper, "config").systems_for(base),
-        config_files.split(arguments.config),
-    )
+    paper, (name, variants) = papers.module(base.paper, "config"), config_files.split(arguments.config)
+    known = paper.systems_for(base)
     systems = items(arguments.systems) or known
     if unknown := [system for system in systems if system not in known]:
         raise UsageError(f"{name} has no system {unknown[0]}; it has {', '.join(known)}")
     if arguments.seeds and "seed" in overrides:
         raise UsageError("give --seeds or --config.seed, not both")
-    return {
-        system: [
-            config_files.load_config(f"{name}:{system},{variants}", {**overrides, "seed": seed})
-            for seed in items(arguments.seeds) or [str(base.seed)]
-        ]
-        for system in systems
-    }
+
+    def config(system: str, seed: str) -> ConfigDict:
+        defining = paper.SYSTEMS[system].keys() - {"train.epochs"}  # no_cl must never get a contrastive loss
+        shared = {key: value for key, value in overrides.items() if key not in defining}
+        return config_files.load_config(f"{name}:{system},{variants}", shared | {"seed": seed})
+
+    seeds = items(arguments.seeds) or [str(base.seed)]
+    return {system: [config(system, seed) for seed in seeds] for system in systems}
 
 
 def items(text: str | None) -> list[str]:
@@ -110,9 +112,16 @@ def _check_free(folder: Path, runs: Mapping[Path, ConfigDict]) -> None:
         run_folder.check_compatible(place, config)
 
 
-def _aligned(path: Path, records: Rows) -> list[dict[str, Any]]:
+def _aligned(path: Path, records: Rows, config: ConfigDict) -> list[dict[str, Any]]:
     """The split's records, each with its prediction: matched by id, or in order if the file has no ids."""
-    rows = read_records(files.local_copy(path), required=["prediction"], optional=["id"])
+    writes_heads = config.get("task") in ("free_text", "dialogue")
+    fields = ["prediction", *["generated_head", "generated_marker"] * writes_heads]
+    rows = read_records(files.local_copy(path), required=fields, optional=["id"])
+    if writes_heads and (
+        unknown := {row["generated_marker"].lower() for row in rows}
+        - {record["marker"] for record in records}
+    ):
+        raise UsageError(f"{path} has the marker {min(unknown)!r:.40}, which the split lacks")
     if len(rows) != len(records):
         raise UsageError(f"{path} has {len(rows)} predictions, but the split has {len(records)} records")
     ids = [str(record["id"]) for record in records]
@@ -122,7 +131,7 @@ def _aligned(path: Path, records: Rows) -> list[dict[str, Any]]:
             raise UsageError(f"{path} has no prediction with the id {missing[0]}")
         rows = [by_id[each] for each in ids]
     return [
-        {**row, **record, "prediction": row["prediction"]} for row, record in zip(rows, records, strict=True)
+        {**record, **{key: row[key] for key in fields}} for row, record in zip(rows, records, strict=True)
     ]
 
 
@@ -139,10 +148,8 @@ def _write(
         scores[name] = [list(map(tallies.from_json, files.read_json(p / run_folder.TALLIES))) for p in places]
         predictions[name] = files.read_json_lines(places[0] / run_folder.PREDICTIONS)
     for name, rows in outside.items():
-        scores[name], predictions[name] = (
-            [[scoring.score_file(rows, _run_folder(folder, first), first)]],
-            list(rows),
-        )
+        scores[name] = [[scoring.score_file(rows, _run_folder(folder, first), first)]]
+        predictions[name] = scoring.as_written(rows, _run_folder(folder, first), first)
     if not hosts.is_leader():
         return
 

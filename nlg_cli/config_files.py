@@ -30,7 +30,8 @@ def load_config(argument: str, overrides: Mapping[str, str], section: str = "") 
     variants = paper.VARIANTS
     if not section and not overrides.get("data.path", config.data.path):
         settings.update(config, {k: v for k, v in paper.SAMPLE_SETTINGS.items() if values[k] == defaults[k]})
-        # A system's epochs are the paper's schedule, which the sample does not follow.
+    if config.get("train") and config.train.epochs != defaults["train.epochs"]:
+        # A system's epochs are the paper's schedule, which the sample or the file has left.
         variants = variants | {
             key: variants[key] | {"train.epochs": config.train.epochs} for key in paper.SYSTEMS
         }

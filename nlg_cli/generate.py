@@ -1,6 +1,6 @@
 """Writes texts with a trained run, for a file of records or for one input.
 
---config.seed=N and any --config.decode.KEY=VALUE replace the run's own settings.
+--config.seed, --config.model.dtype and any --config.decode.KEY=VALUE replace the run's own settings.
 """
 
 import argparse
@@ -45,8 +45,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace, overrides: Mapping[str, str]) -> None:
-    if fixed := [key for key in overrides if key != "seed" and not key.startswith("decode.")]:
-        raise UsageError(f"generate can change only seed and decode.*, not {', '.join(fixed)}")
+    if fixed := [
+        key for key in overrides if key not in ("seed", "model.dtype") and not key.startswith("decode.")
+    ]:
+        raise UsageError(f"generate can change only seed, model.dtype and decode.*, not {', '.join(fixed)}")
     folder = arguments.workdir
     config = run_folder.read_config(folder)
     settings.update(config, {"decode.repeats": 1, **overrides})

@@ -80,6 +80,13 @@ def complete(config: ConfigDict, folder: Path, donors: Sequence[Path], cache: Pa
         hosts.on_leader(lambda: _report(config, assessment, decodes[0], folder))
 
 
+def check_meshes(config: ConfigDict) -> None:
+    from nlg_jax.training.mesh import make_mesh
+
+    for section in papers.module(config.paper, "task").schedules(config):
+        make_mesh(config.mesh, config[section].batch_size, config.train.accumulate, section)
+
+
 def load_data(config: ConfigDict, cache: Path) -> "Dataset":
     from nlg_cli import data
 
@@ -89,13 +96,10 @@ def load_data(config: ConfigDict, cache: Path) -> "Dataset":
 
 def _start(config: ConfigDict, folder: Path, cache: Path, finished: bool) -> "Dataset":
     """Whatever can stop the run does so before the folder is claimed."""
-    from nlg_jax.training.mesh import make_mesh
-
     task = papers.module(config.paper, "task")
     runtime.set_up_jax()
     if not finished:
-        for section in task.schedules(config):
-            make_mesh(config.mesh, config[section].batch_size, config.train.accumulate, section)
+        check_meshes(config)
     if not config.data.path:
         log.info(SAMPLE_NOTE)
     dataset = load_data(config, cache)

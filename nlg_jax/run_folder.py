@@ -52,7 +52,7 @@ def owns(path: Path) -> bool:
 
 
 def read_config(folder: Path, paper: str | None = None) -> ConfigDict:
-    """A setting that the run is older than gets its default."""
+    """Opening a run needs no setting that is newer than the run, except `scoring`."""
     stored = _read_stored(folder)
     if paper not in (None, stored["paper"]):
         raise UsageError(f"{folder} is a {stored['paper']} run, but a {paper} run is needed")

@@ -88,7 +88,9 @@ def training_settings(epochs: float, batch_size: int, learning_rate: float) -> d
 def for_stage(config: ConfigDict, section: str) -> ConfigDict:
     """The config of a stage beside the main one: `train` holds the schedule in `section`, and defaults."""
     own = config[section]
-    train = training_settings(own.epochs, own.batch_size, own.learning_rate)["train"]
+    train = training_settings(own.epochs, own.batch_size or config.train.batch_size, own.learning_rate)[
+        "train"
+    ]
     train |= {"max_steps": own.max_steps} | {key: config.train[key] for key in SHARED_BY_STAGES}
     return ConfigDict(config.to_dict() | {"train": train}).lock()
 

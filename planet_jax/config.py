@@ -38,7 +38,7 @@ def default_config() -> ConfigDict:
         },
         **settings.training_settings(epochs=18, batch_size=8, learning_rate=5e-5),
         COHERENCE: {"pretrained": settings.BERT}
-        | settings.schedule(epochs=3, batch_size=8, learning_rate=2e-5),
+        | settings.schedule(epochs=3, batch_size=0, learning_rate=2e-5),
         "hierplan": {"width": 256} | settings.schedule(epochs=30, batch_size=16, learning_rate=3e-3),
         "decode": {
             "split": "test",
@@ -119,6 +119,7 @@ RULES = {
     "loss.margin": settings.at_least(0),
     "hierplan.width": settings.at_least(2),
     **settings.schedule_rules(COHERENCE),
+    "coherence.batch_size": settings.at_least(0),  # 0 takes train.batch_size
     **settings.schedule_rules("hierplan"),
 }
 

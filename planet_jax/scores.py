@@ -60,6 +60,11 @@ def assess(
     )
 
 
+def as_written(rows: Rows, folder: Path, config: ConfigDict) -> Rows:
+    """Another system's rows, as raters will see them."""
+    return rows
+
+
 def presentation(task: str) -> Presentation:
     ablations = ["planet", *(f"no_{kind}" for kind in NEGATIVES), "no_cl"]
     return Presentation(

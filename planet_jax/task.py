@@ -20,7 +20,8 @@ from planet_jax.texts import Records, TextWriter
 def schedules(config: ConfigDict) -> list[str]:
     """The config's sections that train something."""
     main = "hierplan" if config.system == "hierplan" else "train"
-    return [main, COHERENCE] if config.coherence.pretrained else [main]
+    judge = COHERENCE if config.coherence.batch_size else "train"
+    return [main, judge] if config.coherence.pretrained else [main]
 
 
 def set_up(config: ConfigDict, splits: Mapping[str, Records], folder: Path) -> None:

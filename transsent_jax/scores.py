@@ -17,7 +17,6 @@ from transsent_jax import dependence, task
 from transsent_jax.backbone import Records
 from transsent_jax.config import DIALOGUE, ENCODER, JUDGE
 from transsent_jax.marker_judge import make_pairs, predict_markers
-from transsent_jax.spelling import Spelling
 from transsent_jax.stored_run import StoredRun
 from transsent_jax.writer import TailWriter
 
@@ -35,6 +34,13 @@ LABELS = {
     "distinct2": ("Distinct-2", "The same for word pairs, in %"),
     "unique_tails": ("Unique tails", "Different tails among all, in %"),
     "unique_heads": ("Unique heads", "Different heads among all, in %"),
+}
+CONTROL_LABELS = {
+    "judge_accuracy": "ACC, real tails",
+    "acc_constant_tails": "ACC, constant tails",
+    "ppl_real": "Perplexity, real",
+    "tail_loss": "Tail loss",
+    "tail_loss_shuffled": "With shuffled heads",
 }
 
 
@@ -103,24 +109,34 @@ def assess(
             for label, (_, (own, shuffled)) in losses.items()
         },
     }
+    each = [results | scores for scores in each]  # so that a comparison has the controls too
     return Assessment(results, columns, {k: v for k, v in tables.items() if v}, [NOTE], LABELS, "pairs", each)
+
+
+def as_written(rows: Records, folder: Path, config: ConfigDict) -> list[dict[str, Any]]:
+    """Another system's rows, joined by the run's own rule, so that raters cannot tell them apart."""
+    join, pairs = StoredRun(folder, config).backbone.spelling.sentence, written_pairs(rows)
+    return [{**row, "sentence": join(**pair)} for row, pair in zip(rows, pairs, strict=True)]
 
 
 def presentation(task: str) -> Presentation:
     def shown(row: Mapping[str, Any]) -> dict[str, str]:
         (pair,) = written_pairs([row])
         context = {"context": " / ".join(row["context"][-SHOWN_TURNS:])} if task == DIALOGUE else {}
-        joined = Spelling(frozenset()).sentence(pair["head"], pair["marker"], pair["tail"])
-        return context | {"marker": pair["marker"], "text": row.get("sentence", joined)}
+        return context | {"marker": pair["marker"], "text": row["sentence"]}
 
     paper = "Dialogue (Table 4)" if task == DIALOGUE else f"{task.replace('_', ' ').capitalize()} (Table 3)"
     controls = ["acc_separate", "unique_tails", "unique_heads", "distinct1", "distinct2"]
     return Presentation(
-        tables=[Table(paper, ["acc", "ppl", "nll"]), Table("A separate judge, and diversity", controls)],
+        tables=[
+            Table(paper, ["acc", "ppl", "nll"]),
+            Table("A separate judge, and diversity", controls),
+            Table("Controls", list(CONTROL_LABELS)),
+        ],
         figures=[Table("ACC beside diversity", ["acc", "acc_separate", "unique_tails"])],
-        labels=LABELS,
-        directions={"ppl": -1, "nll": -1},
-        notes=[f"{NOTE} Each run's own report has them."],
+        labels=LABELS | {key: (label, "") for key, label in CONTROL_LABELS.items()},
+        directions={"ppl": -1, "nll": -1} | dict.fromkeys(CONTROL_LABELS, 0),
+        notes=[NOTE],
         group_field="head",
         shown=shown,
         criteria={

@@ -53,6 +53,7 @@ class Training:
             config.model.to_dict(),
             config.heads.to_dict(),
             self.backbone.vocabulary.pieces,
+            self.backbone.markers,
         ]
 
     def examples(self, make: Callable[[Records], list[Any]]) -> dict[str, list[Any]]:

@@ -93,8 +93,9 @@ def _attend_and_forget(causal: bool, queries: Array, memory: Memory) -> Array:
 def _attend_backward(causal: bool, saved: tuple, d_mixed: Array) -> tuple[Array, Memory]:
     queries, memory, highest, total, mixed = saved
     weights, d_mixed = jnp.exp(_scores(causal, queries, memory) - highest), d_mixed / total
-    d_weights = jnp.einsum("hqd,hkd->hqk", d_mixed, memory.values)
-    d_scores = weights * (d_weights - jnp.sum(d_mixed * mixed, axis=-1, keepdims=True))
+    sees_any = highest > MASKED  # otherwise the scores are constants
+    d_weights = jnp.einsum("hqd,hkd->hqk", sees_any * d_mixed, memory.values)
+    d_scores = weights * (d_weights - jnp.sum(sees_any * d_mixed * mixed, axis=-1, keepdims=True))
     d_keys, d_values = (
         jnp.einsum("hqk,hqd->hkd", *pair) for pair in ((d_scores, queries), (weights, d_mixed))
     )

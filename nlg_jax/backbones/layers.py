@@ -1,4 +1,4 @@
-"""Token-wise layers. Weights stay in float32; `dtype` is the precision of the arithmetic."""
+"""Token-wise layers. Weights train in float32; `dtype` is the precision of the arithmetic."""
 
 from typing import TypeVar
 

@@ -38,7 +38,8 @@ class Comparison:
                 for name, each in decodes.items()
                 if key in self.scores[name]
             }
-            if all(tallies.values()):
+            # A score by marker, say, has only some of the examples.
+            if all(each and len(each[0].counts) == len(groups) for each in tallies.values()):
                 found = significance.estimate(tallies, self.reference, weights, style.directions.get(key, 1))
                 for name, estimate in found.items():
                     self.estimates[name][key] = estimate

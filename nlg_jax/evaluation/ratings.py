@@ -2,6 +2,7 @@
 
 import csv
 import io
+import re
 import statistics
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
@@ -92,8 +93,8 @@ def score(sheets: Mapping[str, Rows], key: Mapping[str, Any]) -> dict[str, Any]:
 
 def _csv(rows: Rows) -> str:
     def inert(value: object) -> str:
-        text = " ".join(str(value).split())
-        return f"'{text}" if text.startswith(tuple("=+-@＝＋－＠")) else text
+        # Where lists are written with semicolons, a spreadsheet also opens a cell after each of those.
+        return re.sub(r"""(^|;[ "]*)(?=[-=+@＝＋－＠])""", r"\1'", " ".join(str(value).split()))
 
     text = io.StringIO()
     writer = csv.DictWriter(text, dict.fromkeys(name for row in rows for name in row), quoting=csv.QUOTE_ALL)

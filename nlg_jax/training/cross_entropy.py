@@ -58,25 +58,23 @@ def _total_and_gradients(
 ) -> tuple[Array, tuple[Array, ...]]:
     """Takes each chunk's gradients while its logits exist, so those are neither kept nor recomputed.
 
-    The labels' share and each token's factor are applied to small arrays, which saves passes over the logits.
+    Each token's factor is applied to the small operand of each product, which saves passes over the logits.
     """
     cast, weights = matrix.astype(dtype), weights[:, None]
 
     def add_chunk(d_outputs: Array, chunk: tuple[Array, ...]) -> tuple[Array, tuple[Array, Array]]:
         hidden, labels, weights = chunk
         surprise, odds, total = _surprise(dtype, cast, bias, hidden, labels)
+        # Before any rounding, or a confident token's gradient would be noise.
+        errors = odds.at[jnp.arange(len(labels)), labels].subtract(total[:, 0])
         with_bias = jnp.pad(hidden, ((0, 0), (0, 1)), constant_values=1)
-        d_outputs += sum_of_outer_products(with_bias * (weights / total), odds, dtype)
-        return d_outputs, (surprise, matmul(odds, cast, dtype) / total)
+        d_outputs += sum_of_outer_products(with_bias * (weights / total), errors, dtype)
+        return d_outputs, (surprise, matmul(errors, cast, dtype) * (weights / total))
 
     zeros = jnp.zeros((matrix.shape[1] + 1, len(matrix)))
     d_outputs, by_chunk = jax.lax.scan(add_chunk, zeros, _in_chunks(hidden, labels, weights))
-    surprise, expected = (x.reshape(-1, *x.shape[2:])[: len(labels)] for x in by_chunk)
-    return jnp.sum(weights[:, 0] * surprise), (
-        d_outputs[:-1].T.at[labels].subtract(weights * hidden.astype(jnp.float32)),
-        d_outputs[-1].at[labels].subtract(weights[:, 0].astype(jnp.float32)),
-        (weights * (expected - matrix[labels])).astype(hidden.dtype),
-    )
+    surprise, d_hidden = (x.reshape(-1, *x.shape[2:])[: len(labels)] for x in by_chunk)
+    return jnp.sum(weights[:, 0] * surprise), (d_outputs[:-1].T, d_outputs[-1], d_hidden.astype(hidden.dtype))
 
 
 def _scale_gradients(_: DTypeLike, gradients: tuple[Array, ...], scale: Array) -> tuple[Array | None, ...]:

@@ -56,7 +56,7 @@ class Plan(NamedTuple):
 class HierPlan(nnx.Module):
     def __init__(self, vocabulary: Vocabulary, config: ConfigDict, rngs: nnx.Rngs) -> None:
         width, dtype = config.hierplan.width, compute_dtype(config.model.dtype)
-        self.bos, self.pad, self.sn = vocabulary.bos, vocabulary.pad, vocabulary.sn
+        self.bos, self.eos, self.pad, self.sn = vocabulary.bos, vocabulary.eos, vocabulary.pad, vocabulary.sn
         self.tokens = TokenTable(vocabulary.size, width, dtype=dtype, rngs=rngs)
         self.reader = BiLstm(width, width, dtype=dtype, rngs=rngs)
         self.planner = Lstm(3 * width + 1, width, dtype=dtype, rngs=rngs)
@@ -77,10 +77,10 @@ class HierPlan(nnx.Module):
 
     def read(self, ids: Array, phrases: int, dropout: Dropout = NO_DROPOUT) -> Reading:
         """Each phrase is read by itself, so that their order says nothing."""
-        states = self.reader(dropout(self.embed(ids)), (ids == self.bos) | (ids == self.pad))
-        part = jnp.cumsum(ids == self.bos, axis=1) - 1
-        is_word = (ids != self.bos) & (
-            jnp.pad(ids[:, 1:], ((0, 0), (0, 1)), constant_values=self.pad) != self.pad
+        is_word = (ids != self.bos) & (ids != self.eos) & (ids != self.pad)
+        states, part = (
+            self.reader(dropout(self.embed(ids)), ~is_word),
+            jnp.cumsum(ids == self.bos, axis=1) - 1,
         )
         return Reading(
             ids, dropout(states), (part[:, None] == jnp.arange(1 + phrases)[:, None]) & is_word[:, None]

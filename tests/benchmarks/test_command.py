@@ -1,6 +1,7 @@
 """`python -m benchmarks`, on a tiny model. Nothing here depends on how fast anything is."""
 
 import os
+import re
 import subprocess
 import sys
 
@@ -8,7 +9,7 @@ import pytest
 
 from benchmarks.__main__ import main
 
-ABSENT = ("tensorflow_datasets", "grain", "nltk", "spacy", "backports", "pyarrow")
+ABSENT = ("tensorflow_datasets", "grain", "nltk", "spacy", "backports", "pyarrow", "ctranslate2", "sentencex")
 # A None in sys.modules makes the import fail, as on a machine that lacks the package.
 WITHOUT_THEM = f"""
 import runpy, sys
@@ -44,6 +45,14 @@ def test_it_runs_offline_without_the_data_and_metric_packages(tmp_path, pytestco
     assert [row[0] for row in rows] == works
     assert all(float(rate.replace(",", "")) > 0 for row in rows for rate in row[3:5])
     assert "Hardware: " in done.stdout and "transformers 5" in done.stdout
+
+
+def test_the_rows_that_need_a_full_installation(capsys):
+    sizes = "--sample-batch=1 --batches=1 --tokens=4 --texts=2 --predictions=20 --repeats=1 --dtypes=float32"
+    main(["--tiny", "--rows", "sample", "mask", "judge", "perplexity", "evaluate", *sizes.split()])
+    output = capsys.readouterr().out
+    assert len(table_rows(output)) == 2 + 6 and "CTranslate2 float32" in output
+    assert float(re.search(r"differ by at most (\S+)", output)[1]) < 1e-9
 
 
 def test_a_wrong_folder_is_one_message(tmp_path):

@@ -55,6 +55,7 @@ def test_a_users_own_file_keeps_its_settings(tmp_path):
         "def get_config():\n    config = default_config()\n    config.train.epochs = 7\n    return config\n"
     )
     assert load_config(f"{path}:no_mask", {}).train.epochs == 7
+    assert load_config(f"{path}:no_cl", {"data.path": "mine"}).train.epochs == 7
     path.write_text("from ml_collections import ConfigDict\ndef get_config():\n    return ConfigDict()\n")
     with pytest.raises(UsageError, match=r"lacks \w+.*; start from planet_jax"):
         load_config(str(path), {})

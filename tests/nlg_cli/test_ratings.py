@@ -9,7 +9,7 @@ import pytest
 from nlg_cli.main import run_command
 from nlg_jax import files
 
-TEXTS = {"first": "=HYPERLINK(1) é", "second": '\t-2+3, "said"\nshe'}
+TEXTS = {"first": "=HYPERLINK(1) é;=1", "second": '\t-2+3, "said"\nshe'}
 
 
 @pytest.fixture
@@ -48,7 +48,7 @@ def score(sheets, capsys):
 def test_sheets_are_blind_shuffled_and_hold_no_formula(sheets):
     one, two = map(read, sheets)
     assert len(one) == 12 and one != two and sorted(map(str, one)) == sorted(map(str, two))
-    assert {row["text"] for row in one} == {"'=HYPERLINK(1) é", '\'-2+3, "said" she'}
+    assert {row["text"] for row in one} == {"'=HYPERLINK(1) é;'=1", '\'-2+3, "said" she'}
     assert len({row["text"] for row in (one + two)[::2]}) == 2  # neither system always comes first
     assert not any(cell.startswith(tuple("=+-@")) for row in one for cell in row.values())
     assert not any(system in path.read_text() for path in sheets[0].parent.iterdir() for system in TEXTS)

@@ -77,12 +77,21 @@ def share_right(rows):
 
 
 def test_every_system_runs_and_one_judge_serves_all(folder):
-    brief = ["--config.train.max_steps=1", "--config.train.batch_size=2", f"--reuse={folder}/runs/hierplan-0"]
+    brief = [
+        "--config.train.max_steps=1",
+        "--config.train.batch_size=2",
+        "--config.loss.bow_weight=0.3",
+        f"--reuse={folder}/runs/hierplan-0",
+    ]
     scores = compare(everything := folder.parent / "all", *brief)
     assert list(scores) == list(SYSTEMS)
     for system, own in scores.items():
         assert own == pytest.approx(files.read_json(everything / f"runs/{system}-0/results.json"))
     assert len({log.read_text() for log in everything.glob("runs/*/stages/coherence/metrics.jsonl")}) == 1
+    weights = [
+        run_folder.read_config(everything / f"runs/{name}-0").loss.bow_weight for name in ("no_cl", "no_bow")
+    ]
+    assert weights == [0.3, 0]
     assert "Table 3" in (everything / "comparison.md").read_text()
 
 

@@ -1,5 +1,7 @@
 """All the systems of each config on the made-up task, and each baseline's own mechanism."""
 
+import shutil
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -37,17 +39,22 @@ SYSTEMS = {
 }
 
 
+def flags(base):
+    return [f"--config.{key}={value}" for key, value in (SETTINGS | {"data.path": base / "data"}).items()]
+
+
 @pytest.fixture(scope="module")
 def folder(tmp_path_factory):
     base = tmp_path_factory.mktemp("comparisons")
     for name, rows in made_up_pairs.splits(train=3200).items():
         files.write_json_lines(base / f"data/{name}.jsonl", rows)
-    flags = [f"--config.{key}={value}" for key, value in (SETTINGS | {"data.path": base / "data"}).items()]
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr("input_pipeline.packing.MAX_RUNGS", 1)  # compiling costs more than these steps
         for task in SYSTEMS:
             reused = [f"--reuse={run}" for run in base.glob("*/runs/*")]
-            run_command(["compare", f"--config={task}:tiny", f"--workdir={base / task}", *flags, *reused])
+            run_command(
+                ["compare", f"--config={task}:tiny", f"--workdir={base / task}", *flags(base), *reused]
+            )
     return base
 
 
@@ -65,7 +72,9 @@ def fits_its_marker(row):
 @pytest.mark.parametrize("task", SYSTEMS)
 def test_each_task_has_the_papers_systems(folder, task):
     scores = files.read_json(folder / task / "comparison.json")
-    assert list(scores) == SYSTEMS[task] and all("acc_separate" in own for own in scores.values())
+    assert list(scores) == SYSTEMS[task] and all(
+        {"acc_separate", "acc_constant_tails"} <= own.keys() for own in scores.values()
+    )
     assert f"Table {4 if task == 'dialogue' else 3}" in (folder / task / "comparison.tex").read_text()
 
 
@@ -136,3 +145,21 @@ def test_leakgans_rewards_on_a_worked_example():
     np.testing.assert_allclose(
         leakgan.intrinsic_reward(trace).T, [[1, 1, 1, 1, 0.75, 0.5, 0.25, 0], [0] * 8], atol=1e-4
     )
+
+
+def test_an_outside_file_needs_its_heads_and_is_then_scored_and_joined_like_ours(folder, tmp_path, capsys):
+    copy, rows = (
+        shutil.copytree(folder / "free_text", tmp_path / "copy"),
+        predictions(folder, "free_text", "vae"),
+    )
+    command = ["compare", "--config=free_text:tiny", f"--workdir={copy}", "--systems=vae", *flags(folder)]
+    files.write_json_lines(tmp_path / "mine.jsonl", [{"prediction": row["prediction"]} for row in rows])
+    with pytest.raises(SystemExit):
+        run_command([*command, f"--predictions=mine={tmp_path}/mine.jsonl"])
+    assert "'generated_head' is missing" in capsys.readouterr().err
+    files.write_json_lines(tmp_path / "mine.jsonl", [row | {"sentence": None} for row in rows])
+    run_command([*command, f"--predictions=mine={tmp_path}/mine.jsonl"])
+    assert [row["sentence"] for row in predictions(tmp_path, "copy", "mine")] == [
+        row["sentence"] for row in rows
+    ]
+    assert files.read_json(copy / "significance.json")["mine"]["acc"]["difference_interval"] == [0, 0]

@@ -25,6 +25,7 @@ from nlg_jax.backbones.lstm import Lstm, LstmState
 from nlg_jax.backbones.matmul import compute_dtype
 from nlg_jax.decoding.picking import pick
 from nlg_jax.decoding.sampler import Decoder
+from nlg_jax.errors import UsageError
 from nlg_jax.stages import MAIN, stage_folder
 from nlg_jax.training.cross_entropy import summed_cross_entropy
 from nlg_jax.training.trainable import Measure, Term, Terms, Trainable
@@ -43,6 +44,7 @@ WINDOWS = 4  # the discriminator's filters span from 1 to this many tokens
 HORIZON = 4  # c: the steps that a goal lasts
 GOAL_SIZE = 16  # k
 RANK_SHARPNESS = 12.0  # δ
+MIN_RANKED = 8
 SAMPLED_TOP_K = 100
 
 
@@ -176,6 +178,10 @@ def intrinsic_reward(trace: Trace) -> Array:
 def rollout_values(model: LeakGan, flags: Array, tokens: Array, key: Array) -> Array:
     """Q for [steps, rows]: the verdict on one completion after each c tokens, rescaled by its rank."""
     (steps, rows), ends = tokens.shape, np.arange(HORIZON, len(tokens) + HORIZON, HORIZON)
+    if rows < MIN_RANKED:
+        raise UsageError(
+            f"LeakGAN ranks each device's sentences, and needs {MIN_RANKED}: raise adversarial.batch_size"
+        )
     copies = jnp.tile(flags, (len(ends), 1)), jnp.tile(tokens, len(ends))
     verdicts = model.discriminator.judge(model.sample(*copies, jnp.repeat(ends, rows), key)[1]).reshape(
         -1, rows

@@ -42,6 +42,15 @@ def test_the_best_checkpoint_is_kept_beside_the_latest_and_can_start_a_run(tmp_p
     assert slope(tmp_path / "next") == slope(folder)
 
 
+def test_patience_ends_a_run_that_has_stopped_improving(tmp_path):
+    patient = type("Patient", (Line,), {"patience": 2})
+    for _ in range(2):  # and it stays ended
+        train(patient(best_slope=0.5), make_config(), tmp_path / "stalled")
+        assert saved_steps(tmp_path / "stalled") == [5, 15]
+    train(patient(best_slope=9.0), make_config(), tmp_path / "improving")
+    assert saved_steps(tmp_path / "improving")[-1] == 30
+
+
 @pytest.mark.parametrize("devices", [2, 1])
 def test_a_run_goes_on_with_another_number_of_devices(tmp_path, devices):
     with pytest.raises(KeyboardInterrupt):
