@@ -87,9 +87,7 @@ def test_selection_alone_makes_the_text_follow_the_keyphrases(tmp_path, monkeypa
         Bart, "remember_source", lambda bart, states, packing: remember(bart, 0 * states, packing)
     )
     splits = made_up.splits(sizes=[1])
-    run = train(
-        tmp_path, splits, "no_bow", steps=700, rate=1e-3
-    )  # faster, and a random model's tanh saturates
+    run = train(tmp_path, splits, "no_bow", steps=900, rate=4e-4)  # faster, and its tanh may saturate
     texts = planet_jax.load(run, top_k=1).generate_all(splits["test"])
     right = [text.text == record["target"] for text, record in zip(texts, splits["test"], strict=True)]
     assert np.mean(right) > 0.8  # guessing gets an eighth

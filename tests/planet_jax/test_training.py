@@ -12,7 +12,7 @@ from flax import nnx
 from nlg_jax.training.mesh import make_mesh
 from nlg_jax.training.step import Steps, parameters, summarise
 from nlg_jax.training.trainable import Plan
-from planet_jax.config import SYSTEMS
+from planet_jax.config import NEGATIVES
 from planet_jax.model import Planet
 from planet_jax.trainable import PlanetTrainable
 from tests import made_up
@@ -96,7 +96,10 @@ def test_validation_counts_each_example_once_whatever_the_batch(make_trainable, 
         ("no_sel", "planner", "bow generation", 1),
         ("no_bow", "selection", "generation", 1),
         ("fullseq2seq", "", "generation", 1),
-        *((name, "planner scorer selection", "bow contrastive generation", 4) for name in list(SYSTEMS)[5:]),
+        *(
+            (name, "planner scorer selection", "bow contrastive generation", 4)
+            for name in (f"no_{kind}" for kind in NEGATIVES)
+        ),
     ],
 )
 @pytest.mark.parametrize("dtype", ["float32", "bfloat16"])
