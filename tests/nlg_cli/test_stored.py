@@ -34,7 +34,8 @@ def test_a_stored_run_is_finished_by_its_command_on_its_prepared_data(tmp_path, 
     run_command(
         ["--config=argument:no_cl,tiny", "--workdir=planet", *(f"--config.{s}" for s in settings.split())]
     )
-    assert files.read_json(Path("planet/results.json")).items() >= stored.items()
+    results = files.read_json(Path("planet/results.json"))
+    assert {key: results[key] for key in stored} == pytest.approx(stored, rel=1e-12)
     assert Path("planet/metrics.jsonl").read_text() == (STORED / "format_1/planet/metrics.jsonl").read_text()
     assert [path.name for path in Path("planet/checkpoints").iterdir()] == ["40"]
 

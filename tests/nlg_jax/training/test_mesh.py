@@ -18,6 +18,7 @@ from planet_jax.trainable import PlanetTrainable
 from tests import made_up, made_up_pairs
 from transsent_jax import backbone as pairs
 from transsent_jax.batches import Clause, Triple
+from transsent_jax.head_batches import make_heads
 from transsent_jax.trainables import HeadTrainable, JudgeTrainable, TransSentTrainable
 
 BATCH = 16
@@ -38,7 +39,11 @@ def trainables(tmp_path_factory):
         "planet": PlanetTrainable(planet, texts, bart, tmp_path_factory.mktemp("cache")),
         "transsent": TransSentTrainable(config, {"train": triples, "validation": triples}, bert),
         "judge": JudgeTrainable(config, rows, bert),
-        "heads": HeadTrainable(config, rows, bert),
+        "heads": HeadTrainable(
+            config,
+            {name: make_heads(each, bert, config) for name, each in rows.items()},
+            bert.vocabulary.size,
+        ),
     }
 
 
