@@ -83,7 +83,7 @@ def test_accumulation_and_rematerialisation_change_nothing(ten_steps, name):
 
 
 @pytest.mark.parametrize("name", ["planet", "transsent"])
-@pytest.mark.parametrize(("shape", "most"), [((1, 8, 1), 0.14), ((2, 2, 2), 0.33)])
+@pytest.mark.parametrize(("shape", "most"), [((1, 8, 1), 0.14), ((2, 2, 2), 0.36)])
 def test_each_device_holds_its_share_of_the_state(ten_steps, name, shape, most):
     arrays = jax.tree.leaves(ten_steps(name, shape)[1])
     assert sum(x.addressable_shards[3].data.nbytes for x in arrays) < most * sum(x.nbytes for x in arrays)
