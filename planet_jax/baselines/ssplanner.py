@@ -30,7 +30,7 @@ class SsPlanner(Planet):
             raise UsageError("ssplanner needs loss.bow_weight above 0 and model.selection=false")
         width = bart.config.d_model
         self.source_bonus = nnx.Param(jnp.full(1, SOURCE_BONUS))
-        self.keyword_reader = Linear(width + 1, width, dtype=bart.dtype, rngs=rngs)
+        self.keyword_reader = Linear(width, width, dtype=bart.dtype, rngs=rngs)
 
     def encode(
         self, source: Array, capacity: int | None, phrases: int, dropout: Dropout = NO_DROPOUT
@@ -44,8 +44,9 @@ class SsPlanner(Planet):
 
         # Training reads predicted keywords too, so that decoding meets nothing new.
         best, keywords = jax.lax.top_k(bag, KEYWORDS)
-        shares = jax.nn.softmax(best)[..., None]
-        vectors = self.keyword_reader(jnp.concatenate([bart.tokens.embed(keywords), shares], axis=-1))
+        like_source = bart.encoder.layers[-1].output_norm  # gives them the scale that the decoder expects
+        vectors = like_source(self.keyword_reader(bart.tokens.embed(keywords)))
+        vectors *= jnp.exp((best - best[:, :1]) / 2)[..., None].astype(vectors.dtype)  # unlikely ones fade
         all_real = Packing(jnp.ones(keywords.shape, bool))
         planned = bart.remember_source(dropout(all_real.pack(vectors)), all_real)
         return Encoded(list(map(_joined, bart.remember_source(states, packing), planned)), None, bag)
