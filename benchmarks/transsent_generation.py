@@ -23,7 +23,8 @@ PEER_BATCHES = (64, 256)
 
 
 def time_transfer(workload: PairWorkload, count: int, field: Field) -> Result:
-    records, clock = workload.records[:count], CompileClock()
+    records = [record for record in workload.records if any(map(str.isalnum, record["head"]))][:count]
+    clock = CompileClock()
     contestants = {
         jax_name(dtype): _jax_contestant(workload, records, dtype, clock) for dtype in field.dtypes
     }
