@@ -2,7 +2,7 @@
 
 python main.py --config=configs/argument.py --workdir=runs/argument [--config.data.path=PATH]
 
-With the `short` variant on 4,379 r/ChangeMyView replies, expect about 17 seconds a step on two cores, and
+With the `short` variant on 4,379 r/ChangeMyView replies, expect about 20 seconds a step on two cores, and
 the scores in docs/results.md.
 """
 

@@ -13,7 +13,8 @@ from jax import Array
 from nlg_jax.spreading import spread
 
 BATCH_TOKENS = 1024
-MIN_WIDTH = 16
+CAPACITIES = 4  # a width's last batch is seldom full, and may take a smaller one
+MIN_WIDTH = 8
 BATCH_ROWS = 256
 ROWS_PER_DEVICE = 256
 
@@ -43,7 +44,8 @@ def _on_device(
             mask, ids = np.zeros((most_rows, width), bool), np.zeros((most_rows, width), np.int32)
             mask[: len(batch)] = np.arange(width) < np.array([[len(rows[index])] for index in batch])
             ids[mask] = [token for index in batch for token in rows[index]]
-            outputs.update(zip(batch, np.asarray(network(model, ids, mask, capacity)), strict=False))
+            spare = (capacity - int(mask.sum())) // (step := max(capacity // CAPACITIES, MIN_WIDTH)) * step
+            outputs.update(zip(batch, np.asarray(network(model, ids, mask, capacity - spare)), strict=False))
     return [outputs[index] for index in range(len(rows))]
 
 
