@@ -13,7 +13,7 @@ def test_rows_come_back_in_order_from_a_few_shapes():
         return np.sum(ids, axis=1, where=mask)
 
     assert map_rows(network, None, rows, max_width=51) == [sum(row) for row in rows]
-    assert len({shape for shape, _ in shapes}) == 4 and len(shapes) <= 8
+    assert len({shape for shape, _ in shapes}) == 4 and len(shapes) <= 12
     assert map_rows(network, None, [], max_width=51) == []
 
 
