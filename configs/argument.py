@@ -2,8 +2,7 @@
 
 python main.py --config=configs/argument.py --workdir=runs/argument [--config.data.path=PATH]
 
-With the `short` variant on 4,379 r/ChangeMyView replies, expect about 20 seconds a step on two cores, and
-the scores in docs/results.md.
+With the `short` variant on 4,379 r/ChangeMyView replies, expect the scores in docs/results.md.
 """
 
 from ml_collections import ConfigDict

@@ -79,7 +79,7 @@ def project(hidden: Array, matrix: Array, bias: Array, dtype: DTypeLike) -> Arra
 def for_inference(model: Model) -> Model:
     """Changes `model` itself, for good: its matrices take the precision of its arithmetic.
 
-    A CPU reads a kernel twice as fast for a few rows when it is [out, in].
+    A CPU reads a kernel faster for a few rows when it is [out, in].
     """
     for _, module in nnx.iter_graph(model):
         if isinstance(module, Linear):
