@@ -1,7 +1,6 @@
 """Runs a network over rows of token ids of any lengths, with little padding and few shapes."""
 
 import functools
-import itertools
 import operator
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
@@ -10,11 +9,12 @@ import jax
 import numpy as np
 from jax import Array
 
+from input_pipeline.packing import pad_rows
 from nlg_jax.spreading import spread
 
 BATCH_TOKENS = 1024
-CAPACITIES = 4  # a width's last batch is seldom full, and may take a smaller one
-MIN_WIDTH = 8
+CAPACITIES = 4  # the last batch is seldom full, and may take a smaller one
+MIN_WIDTH, COARSE_WIDTH = 8, 64
 BATCH_ROWS = 256
 ROWS_PER_DEVICE = 256
 
@@ -30,23 +30,44 @@ def map_rows(network: Network, model: Any, rows: Sequence[Sequence[int]], max_wi
 def _on_device(
     network: Network, max_width: int, model: Any, rows: Sequence[Sequence[int]]
 ) -> list[np.ndarray]:
-    most_tokens = min(_power_of_two(sum(map(len, rows))), BATCH_TOKENS)
     outputs: dict[int, np.ndarray] = {}
-
-    def width_for(index: int) -> int:
-        return min(max(_power_of_two(len(rows[index])), MIN_WIDTH), max_width)
-
-    order = sorted(range(len(rows)), key=lambda index: len(rows[index]))
-    for width, indices in itertools.groupby(order, width_for):
-        capacity = max(most_tokens, width)
-        most_rows = min(2 * capacity // width, _power_of_two(len(rows)))  # a row fills over half its width
-        for batch in _fill([(index, len(rows[index])) for index in indices], most_rows, capacity):
-            mask, ids = np.zeros((most_rows, width), bool), np.zeros((most_rows, width), np.int32)
-            mask[: len(batch)] = np.arange(width) < np.array([[len(rows[index])] for index in batch])
-            ids[mask] = [token for index in batch for token in rows[index]]
-            spare = (capacity - int(mask.sum())) // (step := max(capacity // CAPACITIES, MIN_WIDTH)) * step
-            outputs.update(zip(batch, np.asarray(network(model, ids, mask, capacity - spare)), strict=False))
+    for indices, shape, capacity in batches(list(map(len, rows)), max_width):
+        ids = pad_rows([rows[index] for index in indices], shape, -1)
+        output = network(model, np.maximum(ids, 0), ids >= 0, capacity)
+        outputs.update(zip(indices, np.asarray(output), strict=False))
     return [outputs[index] for index in range(len(rows))]
+
+
+def batches(lengths: Sequence[int], max_width: int) -> Iterator[tuple[list[int], tuple[int, int], int]]:
+    """Each batch's rows by index, its padded shape and its capacity in tokens.
+
+    A batch takes the longest rows that still fit, so that short ones fill what long ones leave.
+    """
+    waiting: dict[int, list[int]] = {}
+    for index, length in enumerate(lengths):
+        waiting.setdefault(length, []).append(index)
+    most_tokens = min(_power_of_two(sum(lengths)), BATCH_TOKENS)
+    while waiting:
+        narrower, width = _widths_around(max(waiting))
+        room = capacity = max(most_tokens, width)
+        most_rows, batch = min(-(-capacity // narrower), _power_of_two(len(lengths))), list[int]()
+        for length in sorted(waiting, reverse=True):
+            while waiting[length] and length <= room and len(batch) < most_rows:
+                batch.append(waiting[length].pop())
+                room -= length
+            if not waiting[length]:
+                del waiting[length]
+        step = max(capacity // CAPACITIES, MIN_WIDTH)
+        yield batch, (most_rows, min(width, max_width)), capacity - room // step * step
+
+
+def _widths_around(length: int) -> tuple[int, int]:
+    """The two of 4, 8, ... 64, 96, 128, 192, ... between which it lies. Wide rows' attention costs more."""
+    width = max(_power_of_two(length), MIN_WIDTH)
+    if width <= COARSE_WIDTH:
+        return width // 2, width
+    between = 3 * width // 4
+    return (width // 2, between) if length <= between else (between, width)
 
 
 def map_arrays(network: Callable[..., Array], model: Any, *arrays: Any) -> np.ndarray:
@@ -61,15 +82,3 @@ def map_arrays(network: Callable[..., Array], model: Any, *arrays: Any) -> np.nd
 
 def _power_of_two(size: int) -> int:
     return 1 << max(size - 1, 0).bit_length()
-
-
-def _fill(lengths: Sequence[tuple[int, int]], most_rows: int, capacity: int) -> Iterator[list[int]]:
-    batch: list[int] = []
-    tokens = 0
-    for index, length in lengths:
-        if len(batch) == most_rows or tokens + length > capacity:
-            yield batch
-            batch, tokens = [], 0
-        batch.append(index)
-        tokens += length
-    yield batch

@@ -22,6 +22,7 @@ from nlg_jax.backbones.layers import for_inference
 from nlg_jax.backbones.packing import Packing
 from nlg_jax.files import Path
 from nlg_jax.hashing import content_hash, content_seed
+from nlg_jax.inference import batches
 from nlg_jax.spreading import in_parts, spread
 from planet_jax.examples import Example, Tokens, prompt
 from planet_jax.vocabulary import Vocabulary
@@ -29,9 +30,8 @@ from planet_jax.vocabulary import Vocabulary
 log = logging.getLogger(__name__)
 
 MASKED_SHARE = 0.2
-BATCH_SIZE = 16
-PART = 64 * BATCH_SIZE  # what one device fills before the fills are stored
-SIZE_STEPS = 256, 32, 32  # of tokens, width and gaps
+PART = 1024  # what one device fills before the fills are stored
+GAPS_MULTIPLE = 64
 
 Span = tuple[int, int]
 
@@ -101,43 +101,37 @@ def _content_words(tokens: Tokens, vocabulary: Vocabulary) -> Iterator[tuple[str
 
 def fill_gaps(bart: Bart, clozes: Sequence[Cloze], vocabulary: Vocabulary) -> list[list[int]]:
     """For each cloze, one token for each gap."""
-    batches = [clozes[start : start + BATCH_SIZE] for start in range(0, len(clozes), BATCH_SIZE)]
-    needs = [_needs(batch) for batch in batches]
-    # Coarse sizes, so that all parts share a few programs.
-    shapes = [[round_up(*both) for both in zip(need, SIZE_STEPS, strict=True)] for need in needs]
-    capacity, width, gaps = np.max(shapes, axis=0).tolist()
-    width = min(width, bart.config.max_position_embeddings)
     # Tokens that differ only in letter case share a number, so that "Tax" never replaces "tax".
-    word_numbers = np.unique(vocabulary.words, return_inverse=True)[1]
-    filled: list[list[int]] = []
-    for batch in batches:
-        shape = (BATCH_SIZE, width)
-        masked = [cloze.masked(vocabulary) for cloze in batch]
+    words = np.unique(vocabulary.words, return_inverse=True)[1]
+    filled: dict[int, list[int]] = {}
+    lengths = [len(cloze.text) + 2 for cloze in clozes]
+    for indices, shape, capacity in batches(lengths, bart.config.max_position_embeddings):
+        batch = [clozes[index] for index in indices]
+        masked = pad_rows([cloze.masked(vocabulary) for cloze in batch], shape, vocabulary.pad)
         original = pad_rows([[*prompt(vocabulary), *cloze.text] for cloze in batch], shape, vocabulary.pad)
         before_gap = np.zeros(shape, bool)
         for row, cloze in enumerate(batch):
             before_gap[row, [start + 1 for start, _ in cloze.gaps]] = True
-        barred = pad_rows([tokens for cloze in batch for tokens in cloze.barred()], (gaps, 3), vocabulary.pad)
-        allowed = vocabulary.is_content_word & (word_numbers != word_numbers[barred][..., None]).all(axis=1)
-        fills = iter(
-            _fill(
-                bart, pad_rows(masked, shape, vocabulary.pad), original, before_gap, allowed, capacity
-            ).tolist()
-        )
-        filled += (list(itertools.islice(fills, len(cloze.gaps))) for cloze in batch)
-    return filled
+        around = [tokens for cloze in batch for tokens in cloze.barred()]
+        barred = pad_rows(around, (round_up(len(around), GAPS_MULTIPLE), 3), vocabulary.pad)
+        choice = _Choice(vocabulary.is_content_word, words, barred)
+        fills = iter(_fill(bart, masked, original, before_gap, choice, capacity).tolist())
+        filled |= {index: list(itertools.islice(fills, len(clozes[index].gaps))) for index in indices}
+    return [filled[index] for index in range(len(clozes))]
 
 
-def _needs(batch: Sequence[Cloze]) -> tuple[int, int, int]:
-    lengths = [len(cloze.text) + 2 for cloze in batch]
-    return sum(lengths), max(lengths), sum(len(cloze.gaps) for cloze in batch)
+class _Choice(NamedTuple):
+    is_candidate: np.ndarray  # [vocabulary]
+    words: np.ndarray  # [vocabulary]
+    barred: np.ndarray  # [gaps, 3]
 
 
 @functools.partial(jax.jit, static_argnames="capacity")
 def _fill(
-    bart: Bart, masked: Array, original: Array, before_gap: Array, allowed: Array, capacity: int
+    bart: Bart, masked: Array, original: Array, before_gap: Array, choice: _Choice, capacity: int
 ) -> Array:
     source, target = bart.packing(masked, capacity), bart.packing(original, capacity)
     hidden = bart.decode(original, target, bart.remember_source(bart.encode(masked, source), source))
-    logits = bart.tokens.logits(Packing.of(before_gap, len(allowed)).pack(target.unpack(hidden)))
+    logits = bart.tokens.logits(Packing.of(before_gap, len(choice.barred)).pack(target.unpack(hidden)))
+    allowed = choice.is_candidate & (choice.words != choice.words[choice.barred][..., None]).all(axis=1)
     return jnp.where(allowed, logits[:, : allowed.shape[1]], -jnp.inf).argmax(axis=1)

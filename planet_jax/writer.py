@@ -29,7 +29,7 @@ log = logging.getLogger(__name__)
 PLAN_WORDS = 5
 PLAN_BATCH = 32
 # Shapes are rounded coarsely, so that new inputs seldom compile anything.
-WIDTH_MULTIPLE, PHRASES_MULTIPLE, CAPACITIES = 64, 32, 4
+WIDTH_MULTIPLE, PHRASES_MULTIPLE = 64, 32
 
 
 Plans = list[list[str]]  # one for each sentence
@@ -54,7 +54,10 @@ class SamplingWriter(TextWriter):
 
     def write(self, records: Records, seed: int) -> list[Text]:
         sources, size = self.sources(records), self._config.decode.batch_size
-        seeds = [content_seed(seed, source.tokens(self._vocabulary)) for source in sources]
+        tokens = [source.tokens(self._vocabulary) for source in sources]
+        seeds = [content_seed(seed, each) for each in tokens]
+        # Short sources first, since each step reads the keys of the longest one so far.
+        order = sorted(range(len(records)), key=lambda at: len(tokens[at]))
 
         def on_device(decoder: Decoder, share: Sequence[int]) -> list[Text]:
             own, texts = [sources[at] for at in share], {}
@@ -69,7 +72,8 @@ class SamplingWriter(TextWriter):
             return [texts[number] for number in range(len(share))]
 
         with progress("generate", len(records), "text", shown=len(records) > 1) as bar:
-            written = spread(on_device, self._decoder, range(len(records)), size)
+            by_record = dict(zip(order, spread(on_device, self._decoder, order, size), strict=True))
+        written = [by_record[at] for at in range(len(records))]
         if cut := sum(text.truncated for text in written):
             limit = self._sampling.max_tokens
             log.info("generate: %d of %d texts were cut at decode.max_tokens=%d", cut, len(written), limit)
@@ -110,17 +114,18 @@ class Writer(SamplingWriter):
 
 
 class Inputs:
-    """Gives the sampler any run of sources, all padded to one width."""
+    """Gives the sampler any run of sources, padded to the width that it and those before it need."""
 
     def __init__(self, sources: Sequence[Source], vocabulary: Vocabulary, max_width: int) -> None:
         self._rows, self._pad = [source.tokens(vocabulary) for source in sources], vocabulary.pad
-        self._width = min(round_up(max(map(len, self._rows)), WIDTH_MULTIPLE), max_width)
+        longest = itertools.accumulate(map(len, self._rows), max)
+        self._widths = [min(round_up(length, WIDTH_MULTIPLE), max_width) for length in longest]
         self._phrases = round_up(max(len(source.phrases) for source in sources), PHRASES_MULTIPLE)
 
     def __call__(self, indices: range, size: int) -> Sources:
-        rows = self._rows[indices.start : indices.stop]
-        capacity = round_up(sum(map(len, rows)), max(size * self._width // CAPACITIES, WIDTH_MULTIPLE))
-        return Sources(pad_rows(rows, (size, self._width), self._pad), capacity, self._phrases)
+        rows, width = self._rows[indices.start : indices.stop], self._widths[indices[-1]]
+        capacity = round_up(sum(map(len, rows)), max(size * WIDTH_MULTIPLE // 2, WIDTH_MULTIPLE))
+        return Sources(pad_rows(rows, (size, width), self._pad), capacity, self._phrases)
 
 
 @jax.jit

@@ -68,7 +68,8 @@ def sample(
 ) -> Iterator[tuple[list[Finished], Any]]:
     """Decodes one row for each seed. Yields rows as they finish, with the state, which lasts until the next.
 
-    `make_inputs(indices, rows)` gives the inputs at `indices`, padded to `rows`, for `decoder.start`.
+    `make_inputs(indices, rows)` gives the inputs at `indices`, padded to `rows`, for `decoder.start`. Later
+    ones may be wider, but not narrower; the state is then padded with zeros.
     """
     size = min(batch_size, 1 << (len(seeds) - 1).bit_length())  # few shapes, for any number of inputs
     group = -(-size // REFILL_GROUPS)
@@ -80,7 +81,7 @@ def sample(
             draws = np.zeros((group, sampling.length), np.float32)
             draws[: len(indices)] = [draws_for(seeds[index], sampling.length) for index in indices]
             fresh = _start(decoder, make_inputs(indices, group), draws, len(indices), sampling)
-            slots = _insert(_empty_like(fresh, size) if slots is None else slots, fresh, free[:group])
+            slots = _insert(slots and jax.tree.map(_widened, slots, fresh), fresh, free[:group], size)
             owner[free[: len(indices)]] = indices
             admitted = indices.stop
         slots = _run(decoder, slots, size - group if admitted < len(seeds) else 0, sampling)
@@ -103,12 +104,15 @@ def _start(decoder: Decoder, inputs: Any, draws: Array, count: int, sampling: Sa
     return Slots(state, tokens, draws, jnp.zeros(rows, jnp.int32), jnp.arange(rows) < count)
 
 
-def _empty_like(slots: Slots, size: int) -> Slots:
-    return jax.tree.map(lambda x: jnp.zeros((size, *x.shape[1:]), x.dtype, device=x.sharding), slots)
+def _widened(old: Array, new: Array) -> Array:
+    more = [(0, 0), *((0, extra) for extra in np.subtract(new.shape[1:], old.shape[1:]))]
+    return jnp.pad(old, more) if np.any(more) else old
 
 
-@functools.partial(jax.jit, donate_argnames="slots")
-def _insert(slots: Slots, fresh: Slots, places: Array) -> Slots:
+@functools.partial(jax.jit, static_argnames="size", donate_argnames="slots")
+def _insert(slots: Slots | None, fresh: Slots, places: Array, size: int) -> Slots:
+    if slots is None:
+        slots = jax.tree.map(lambda x: jnp.zeros((size, *x.shape[1:]), x.dtype), fresh)
     return jax.tree.map(lambda old, new: old.at[places].set(new), slots, fresh)
 
 

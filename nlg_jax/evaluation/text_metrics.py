@@ -8,7 +8,8 @@ from collections.abc import Sequence
 
 import nltk
 import sentencex
-from nltk.corpus import wordnet
+from nltk.corpus.reader import CorpusReader, WordNetCorpusReader
+from nltk.corpus.util import LazyCorpusLoader
 from nltk.translate.bleu_score import modified_precision
 from nltk.translate.meteor_score import single_meteor_score
 from rapidfuzz.distance import LCSseq
@@ -34,6 +35,13 @@ LABELS = {
     "keyphrase_coverage": ("Keyphrase coverage", "Given keyphrases that occur in the output, in %"),
 }
 
+
+class _EnglishWordNet(WordNetCorpusReader):
+    def map_wn(self, version: str = "wordnet") -> None:
+        """Only other languages need this table, which takes longer to make than all the rest."""
+
+
+_wordnet = LazyCorpusLoader("wordnet", _EnglishWordNet, LazyCorpusLoader("omw", CorpusReader, ""))
 # Stemming and synonym look-ups are most of the work, and the same words recur.
 _stem = functools.cache(nltk.PorterStemmer().stem)
 
@@ -42,7 +50,7 @@ _stem = functools.cache(nltk.PorterStemmer().stem)
 def _synsets(word: str) -> list[types.SimpleNamespace]:
     """All of a word's senses as one, which has each synonym once."""
     lemmas = list(
-        {lemma.name(): lemma for sense in wordnet.synsets(word) for lemma in sense.lemmas()}.values()
+        {lemma.name(): lemma for sense in _wordnet.synsets(word) for lemma in sense.lemmas()}.values()
     )
     return [types.SimpleNamespace(lemmas=lambda: lemmas)]
 
@@ -99,7 +107,12 @@ def _tokenize(text: str) -> Tokens:
 
 def _tokenize_for_rouge(text: str) -> Tokens:
     """rouge-score's own rule, but keeping the letters outside ASCII that it drops."""
-    runs = itertools.groupby(text.lower(), is_word_character)
+    return [word for chunk in text.lower().split() for word in _stems(chunk)]
+
+
+@functools.lru_cache(maxsize=1 << 16)
+def _stems(chunk: str) -> Tokens:
+    runs = itertools.groupby(chunk, is_word_character)
     words = ("".join(characters) for is_word, characters in runs if is_word)
     return [_stem(word) if len(word) > 3 else word for word in words]
 

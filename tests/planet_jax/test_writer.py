@@ -74,6 +74,12 @@ def test_a_text_depends_on_the_seed_and_its_own_content_alone(make_writer):
     assert together[0] != alone.generate(RECORDS[0]["statement"], RECORDS[0]["keyphrases"], seed=1)
 
 
+def test_slots_widen_for_longer_sources_without_changing_a_text(make_writer):
+    records = [{"statement": "Cats " * length, "keyphrases": ["mice"]} for length in (150, 3, 70, 5, 80, 9)]
+    writer = make_writer(decode__batch_size=2, decode__max_tokens=9)
+    assert writer.generate_all(records) == [writer.generate(**record) for record in records]
+
+
 def test_sampled_sentences_are_those_that_training_would_split(make_writer, backbone, random_planet):
     vocabulary = backbone.vocabulary
     eager_to_stop = nnx.clone(random_planet)
