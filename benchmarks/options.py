@@ -6,9 +6,20 @@ from pathlib import Path
 from typing import Any
 
 GPU_ROWS = ["planet", "sample", "loop"]
-ROWS = ["planet", "no_cl", "sample", "marker", "transsent", "transfer", "mask", "judge", "perplexity"]
-PROCESS_ROWS = ["loop", "generate", "evaluate", "memory"]
-ROWS += PROCESS_ROWS
+ROWS = [
+    "planet",
+    "no_cl",
+    "sample",
+    "marker",
+    "transsent",
+    "transfer",
+    "mask",
+    "judge",
+    "coherence",
+    "perplexity",
+]
+UNSPLIT_ROWS = ["steering", "loop", "generate", "evaluate", "memory"]
+ROWS += UNSPLIT_ROWS
 SIDES = ("JAX", "PyTorch")
 # Each option's meaning, and its default on a CPU and on a GPU.
 SIZES: dict[str, tuple[str, Any, Any]] = {
@@ -19,7 +30,7 @@ SIZES: dict[str, tuple[str, Any, Any]] = {
     "steps": ("train steps in a repeat", 1, 10),
     "batches": ("sampled batches in a repeat, which peers sort by length", 4, 2),
     "tokens": ("tokens in each sampled text", 64, 150),
-    "texts": ("texts for MASK negatives and perplexity", 16, 256),
+    "texts": ("texts for MASK negatives, coherence and perplexity", 16, 256),
     "predictions": ("predictions to evaluate", 7500, 7500),
 }
 
@@ -47,10 +58,11 @@ def parse(arguments: Sequence[str] | None) -> argparse.Namespace:
         help="a folder with PLANET's train.jsonl (default: synthetic records)",
     )
     add("--pairs", type=Path, metavar="DIR", help="the same for TransSent")
+    add("--inputs", choices=("short", "long"), help="only the shortest or longest tenth of PLANET's inputs")
     add("--tiny", action="store_true", help="a very small model, to check that everything runs")
     options = parser.parse_args(arguments)
-    if options.only and set(options.rows or ROWS) & set(PROCESS_ROWS):
-        parser.error(f"--only needs --rows, without {', '.join(PROCESS_ROWS)}")
+    if options.only and set(options.rows or ROWS) & set(UNSPLIT_ROWS):
+        parser.error(f"--only needs --rows, without {', '.join(UNSPLIT_ROWS)}")
     return options
 
 

@@ -11,7 +11,8 @@ from benchmarks.options import SIDES
 from benchmarks.pair_workload import PairWorkload
 from benchmarks.planet_training import planet_training
 from benchmarks.sampling import time_sampling
-from benchmarks.scoring import time_judge, time_masks, time_perplexity
+from benchmarks.scoring import time_coherence, time_judge, time_masks, time_perplexity
+from benchmarks.steering import time_steering
 from benchmarks.timing import Result
 from benchmarks.training import time_training
 from benchmarks.transsent_generation import time_transfer
@@ -40,6 +41,10 @@ class Rows:
         for size in self._options.sample_batch:
             yield time_sampling(self._texts, size, self._options.batches, self._options.tokens, self._field)
 
+    def steering(self) -> Iterator[Result]:
+        for size in self._options.sample_batch:
+            yield from time_steering(self._texts, size, self._options.tokens, self._field)
+
     def marker(self) -> Iterator[Result]:
         yield time_training(marker_training(self._pairs), self._short_steps, self._field)
 
@@ -55,6 +60,9 @@ class Rows:
 
     def judge(self) -> Iterator[Result]:
         yield time_judge(self._pairs, PAIRS_PER_TEXT * self._options.texts, self._field)
+
+    def coherence(self) -> Iterator[Result]:
+        yield time_coherence(self._texts, self._options.texts, self._field, self._options.tiny)
 
     def perplexity(self) -> Iterator[Result]:
         yield time_perplexity(self._texts, self._options.texts, self._field, self._options.tiny)
@@ -106,7 +114,7 @@ class Rows:
 
     @functools.cached_property
     def _texts(self) -> Workload:
-        workload = Workload.make(self._options.data, self._options.tiny)
+        workload = Workload.make(self._options.data, self._options.tiny).keeping(self._options.inputs)
         self.descriptions.append(f"{workload.description}.")
         return workload
 

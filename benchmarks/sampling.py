@@ -25,15 +25,27 @@ from planet_jax.writer import Writer
 WARMING_TOKENS = 2
 
 
-def time_sampling(workload: Workload, batch_size: int, batches: int, tokens: int, field: Field) -> Result:
-    config = default_config()
-    decode = {"decode.batch_size": batch_size, "decode.min_tokens": tokens, "decode.max_tokens": tokens}
-    settings.update(config, decode)
+def fixed_length_config(batch_size: int, tokens: int, **more: object) -> ConfigDict:
+    config, decode = (
+        default_config(),
+        {"batch_size": batch_size, "min_tokens": tokens, "max_tokens": tokens} | more,
+    )
+    settings.update(config, {f"decode.{key}": value for key, value in decode.items()})
     settings.check(config, RULES)
-    lengths = [len(source) for source in _sources(workload.records, workload, config)]
-    records = spread_over(workload.records, lengths, batch_size * batches)
-    np.random.default_rng(config.seed).shuffle(records)
+    return config
 
+
+def typical_records(workload: Workload, count: int) -> list[Record]:
+    config = default_config()
+    records = spread_over(
+        workload.records, list(map(len, _sources(workload.records, workload, config))), count
+    )
+    np.random.default_rng(config.seed).shuffle(records)
+    return records
+
+
+def time_sampling(workload: Workload, batch_size: int, batches: int, tokens: int, field: Field) -> Result:
+    config, records = fixed_length_config(batch_size, tokens), typical_records(workload, batch_size * batches)
     clock, work = CompileClock(), f"Sample {tokens} tokens, batch {batch_size}"
     contestants = {
         jax_name(dtype): _jax_contestant(workload, config, records, dtype, clock) for dtype in field.dtypes

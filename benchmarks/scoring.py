@@ -1,4 +1,4 @@
-"""One pass of a network over many texts: MASK negatives, the marker judge and perplexity."""
+"""One pass of a network over many texts: MASK negatives, the two judges and perplexity."""
 
 import dataclasses
 import functools
@@ -17,9 +17,10 @@ from benchmarks.torch_batches import by_length, padded
 from benchmarks.transsent_training import bert_inputs
 from benchmarks.workload import Workload, ready_to_infer
 from input_pipeline.packing import round_up
-from nlg_jax.backbones import Bart, Gpt2, Gpt2Config
+from nlg_jax.backbones import Bart, Bert, BertConfig, Gpt2, Gpt2Config, bert_choice, gpt2_choice
 from nlg_jax.backbones.layers import VOCABULARY_MULTIPLE
 from nlg_jax.evaluation import perplexity
+from planet_jax import coherence
 from planet_jax.config import default_config
 from planet_jax.examples import make_examples, prompt
 from planet_jax.mask_filling import fill_gaps, make_cloze
@@ -84,12 +85,41 @@ def time_judge(workload: PairWorkload, count: int, field: Field) -> Result:
     return _time(f"Marker judge, {len(pairs):,}", "pairs", ours, theirs, field)
 
 
+def time_coherence(workload: Workload, count: int, field: Field, tiny: bool) -> Result:
+    """BART's tokenizer stands in for BERT's."""
+    shape = dataclasses.replace(
+        bert_choice.TINY_CONFIG if tiny else BertConfig(), vocab_size=workload.shape.vocab_size
+    )
+    texts = workload.vocabulary.encode([row["target"] for row in workload.records[:count]])
+    rows = [text[: coherence.MAX_TOKENS] for text in texts]
+
+    def ours(dtype: str) -> Work:
+        network = ready_to_infer(
+            lambda rngs: coherence.Network(Bert(shape, dtype=np.dtype(dtype), rngs=rngs), 0, rngs)
+        )
+        return lambda: coherence.score_rows(network, rows).tolist()
+
+    def theirs(peer: Peer) -> Work:
+        config = transformers.BertConfig(
+            **dataclasses.asdict(shape), num_labels=1, attn_implementation="sdpa"
+        )
+        judge = peer.for_inference(transformers.BertForSequenceClassification(config))
+
+        def scores(batch: Sequence[int]) -> list[float]:
+            ids = padded([rows[at] for at in batch], -1).to(peer.device)
+            return judge(ids.clamp(min=0), ids >= 0).logits.sigmoid().ravel().tolist()
+
+        return lambda batch_size: [score for batch in by_length(rows, batch_size) for score in scores(batch)]
+
+    return _time(f"Coherence judge, {len(rows):,}", "texts", ours, theirs, field)
+
+
 def time_perplexity(workload: Workload, count: int, field: Field, tiny: bool) -> Result:
     """BART's tokenizer stands in for GPT-2's, whose subwords it has."""
     texts, tokenizer = [row["target"] for row in workload.records[:count]], workload.backbone.tokenizer
     size = round_up(workload.shape.vocab_size, VOCABULARY_MULTIPLE)
     shape = dataclasses.replace(
-        perplexity.TINY_CONFIG if tiny else Gpt2Config(), vocab_size=size, bos_token_id=0
+        gpt2_choice.TINY_CONFIG if tiny else Gpt2Config(), vocab_size=size, bos_token_id=0
     )
 
     def ours(dtype: str) -> Work:

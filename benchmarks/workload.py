@@ -57,6 +57,18 @@ class Workload:
         description = f"{model} with random weights, on {len(records):,} {origin} records"
         return cls(description, records, backbone, backbone.config)
 
+    def keeping(self, inputs: str | None) -> Self:
+        """Only the tenth of the records with the fewest words in their input, or the most."""
+        if inputs is None:
+            return self
+        ranked = sorted(
+            self.records, key=lambda row: len(" ".join([row["statement"], *row["keyphrases"]]).split())
+        )
+        tenth = ranked[:: 1 if inputs == "short" else -1][: -(-len(ranked) // 10)]
+        return dataclasses.replace(
+            self, records=tenth, description=f"{self.description}, the {inputs}est tenth"
+        )
+
     def planet(self, config: ConfigDict, dtype: str, rngs: nnx.Rngs) -> Planet:
         return Planet(Bart(self.shape, dtype=jnp.dtype(dtype), rngs=rngs), config, rngs)
 

@@ -18,7 +18,7 @@ RECORD_FIELDS = {
     DISCOURSE_PAIRS: ("id", "head", "marker", "tail"),
     DIALOGUE_PAIRS: ("id", "head", "marker", "tail", "context"),
 }
-LIST_FIELDS = ("keyphrases", "context", "turns")
+LIST_FIELDS = ("keyphrases", "suggested_keyphrases", "context", "turns")
 PAPER_MARKERS = ("and", "but", "because", "if", "when")
 KNOWN_MARKERS = (*PAPER_MARKERS, "so", "although", "while", "before", "after", "then")
 

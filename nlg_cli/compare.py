@@ -31,7 +31,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--config", required=True, help="a config with any variants but a system: opinion:short"
     )
     parser.add_argument("--workdir", required=True, type=to_path, help="the comparison's folder")
-    parser.add_argument("--systems", help="by commas; differences are taken from the first (default: all)")
+    parser.add_argument(
+        "--systems",
+        help="by commas, as in planet,fullseq2seq+best; differences are from the first (default: all)",
+    )
     parser.add_argument("--seeds", help="by commas (default: the config's seed)")
     parser.add_argument(
         "--predictions", action="append", default=[], metavar="NAME=FILE", help="another system's outputs"
@@ -45,7 +48,7 @@ def run(arguments: argparse.Namespace, overrides: Mapping[str, str]) -> None:
     for donor in arguments.reuse:
         run_folder.read_config(donor)
     cluster.join(arguments, overrides)
-    runs = {_run_folder(folder, config): config for each in configs.values() for config in each}
+    runs = {_run_folder(folder, name, config): config for name, each in configs.items() for config in each}
 
     with contextlib.ExitStack() as stack:
         hosts.on_leader(lambda: _check_free(folder, runs))
@@ -55,7 +58,7 @@ def run(arguments: argparse.Namespace, overrides: Mapping[str, str]) -> None:
         records = list(train.load_data(first, folder / run_folder.CACHE).splits[first.decode.split])
         predictions = {name: _aligned(path, records, first) for name, path in outside.items()}
         for number, (place, config) in enumerate(runs.items(), 1):
-            log.info("Run %d of %d: %s, seed %d", number, len(runs), config.system, config.seed)
+            log.info("Run %d of %d: %s", number, len(runs), place.name)
             donors = [other for other in files.children(folder / RUNS) if other != place] + arguments.reuse
             train.complete(config, place, donors, folder / run_folder.CACHE)
         _write(folder, configs, records, predictions)
@@ -67,15 +70,21 @@ def _configs(arguments: argparse.Namespace, overrides: Mapping[str, str]) -> dic
     paper, (name, variants) = papers.module(base.paper, "config"), config_files.split(arguments.config)
     known = paper.systems_for(base)
     systems = items(arguments.systems) or known
-    if unknown := [system for system in systems if system not in known]:
-        raise UsageError(f"{name} has no system {unknown[0]}; it has {', '.join(known)}")
+    parts = {system: system.split("+") for system in systems}
+    if unknown := [
+        part for each in parts.values() for part in each if part not in (*known, *paper.DECODINGS)
+    ]:
+        raise UsageError(f"{name} has no system {unknown[0]}; it has {', '.join([*known, *paper.DECODINGS])}")
     if arguments.seeds and "seed" in overrides:
         raise UsageError("give --seeds or --config.seed, not both")
 
     def config(system: str, seed: str) -> ConfigDict:
-        defining = paper.SYSTEMS[system].keys() - {"train.epochs"}  # no_cl must never get a contrastive loss
+        # no_cl must never get a contrastive loss.
+        defining = {key for part in parts[system] for key in paper.SYSTEMS.get(part, ())} - {"train.epochs"}
         shared = {key: value for key, value in overrides.items() if key not in defining}
-        return config_files.load_config(f"{name}:{system},{variants}", shared | {"seed": seed})
+        return config_files.load_config(
+            f"{name}:{','.join(parts[system])},{variants}", shared | {"seed": seed}
+        )
 
     seeds = items(arguments.seeds) or [str(base.seed)]
     return {system: [config(system, seed) for seed in seeds] for system in systems}
@@ -99,8 +108,8 @@ def _outside_files(options: Sequence[str], taken: Mapping[str, object]) -> dict[
     return found
 
 
-def _run_folder(folder: Path, config: ConfigDict) -> Path:
-    return folder / RUNS / f"{config.system}-{config.seed}"
+def _run_folder(folder: Path, name: str, config: ConfigDict) -> Path:
+    return folder / RUNS / f"{name}-{config.seed}"
 
 
 def _check_free(folder: Path, runs: Mapping[Path, ConfigDict]) -> None:
@@ -109,7 +118,7 @@ def _check_free(folder: Path, runs: Mapping[Path, ConfigDict]) -> None:
     ):
         raise UsageError(f"{folder} holds {taken[0].name} and is no comparison; choose another --workdir")
     for place, config in runs.items():
-        run_folder.check_compatible(place, config)
+        train.check_compatible(place, config)
 
 
 def _aligned(path: Path, records: Rows, config: ConfigDict) -> list[dict[str, Any]]:
@@ -141,15 +150,16 @@ def _write(
     from nlg_jax.evaluation import comparison_files, tallies
     from nlg_jax.evaluation.comparison import Comparison
 
-    first = next(iter(configs.values()))[0]
+    leader, (first, *_) = next(iter(configs.items()))
+    judged = _run_folder(folder, leader, first)
     scoring, scores, predictions = papers.module(first.paper, "scores"), {}, {}
     for name, each in configs.items():
-        places = [_run_folder(folder, config) for config in each]
+        places = [_run_folder(folder, name, config) for config in each]
         scores[name] = [list(map(tallies.from_json, files.read_json(p / run_folder.TALLIES))) for p in places]
         predictions[name] = files.read_json_lines(places[0] / run_folder.PREDICTIONS)
     for name, rows in outside.items():
-        scores[name] = [[scoring.score_file(rows, _run_folder(folder, first), first)]]
-        predictions[name] = scoring.as_written(rows, _run_folder(folder, first), first)
+        scores[name] = [[scoring.score_file(rows, judged, first)]]
+        predictions[name] = scoring.as_written(rows, judged, first)
     if not hosts.is_leader():
         return
 

@@ -28,6 +28,8 @@ def run(arguments: argparse.Namespace, overrides: Mapping[str, str]) -> None:
     output = arguments.output and outputs.checked(arguments.output, arguments.input)
     folder = arguments.workdir
     config = folder and run_folder.read_config(folder)
+    if folder and run_folder.is_export(folder):
+        raise UsageError(f"{folder} is an export, which holds no judge; give its run as --workdir")
     paper, rows = _read(files.local_copy(arguments.input), config and config.paper)
 
     scoring = papers.module(paper, "scores")
@@ -50,7 +52,9 @@ def _read(path: pathlib.Path, paper: str | None) -> tuple[str, list[Record]]:
             "transsent" if fields.keys() & {"head", "generated_head"} and "target" not in fields else "planet"
         )
     if paper == "planet":
-        return paper, read_records(path, required=["prediction", "target"], optional=["keyphrases"])
+        return paper, read_records(
+            path, required=["prediction", "target"], optional=["keyphrases", "suggested_keyphrases"]
+        )
     rows = read_records(path, required=["prediction"], optional=["head", "marker", "tail"])
     for number, row in enumerate(rows, 1):
         for part in ("head", "marker"):

@@ -21,6 +21,7 @@ COMMANDS = {
     "evaluate": "score a predictions file from any system",
     "prepare": "turn a corpus into train, validation and test records",
     "compare": "train and score several systems, and write the papers' tables",
+    "export": "write a trained run as a folder to share",
     "ratings": "write blinded sheets for people to rate, or score filled ones",
 }
 OVERRIDE = "--config."

@@ -3,9 +3,15 @@
 import importlib
 from types import ModuleType
 
+from ml_collections import ConfigDict
+
 from nlg_jax.errors import UsageError
 
 PACKAGES = {"planet": "planet_jax", "transsent": "transsent_jax"}
+
+
+def defaults(paper: str) -> ConfigDict:
+    return module(paper, "config").default_config()
 
 
 def module(paper: str, name: str) -> ModuleType:

@@ -59,7 +59,7 @@ def run(arguments: argparse.Namespace, overrides: Mapping[str, str]) -> None:
 
 def complete(config: ConfigDict, folder: Path, donors: Sequence[Path], cache: Path) -> None:
     """Does whatever the run in `folder` still lacks."""
-    hosts.on_leader(lambda: run_folder.check_compatible(folder, config))
+    hosts.on_leader(lambda: check_compatible(folder, config))
     finished = hosts.on_leader(lambda: all((folder / name).exists() for name in run_folder.FINAL_OUTPUTS))
     with contextlib.ExitStack() as stack:
         if not finished:
@@ -78,6 +78,10 @@ def complete(config: ConfigDict, folder: Path, donors: Sequence[Path], cache: Pa
             tables={**assessment.tables, **data.card},
         )
         hosts.on_leader(lambda: _report(config, assessment, decodes[0], folder))
+
+
+def check_compatible(folder: Path, config: ConfigDict) -> None:
+    run_folder.check_compatible(folder, config, papers.defaults(config.paper))
 
 
 def check_meshes(config: ConfigDict) -> None:
@@ -107,7 +111,7 @@ def _start(config: ConfigDict, folder: Path, cache: Path, finished: bool) -> "Da
         hosts.on_each(lambda: papers.module(config.paper, "scores").announce_gaps(config))
 
     def claim() -> None:
-        run_folder.check_compatible(folder, config)  # again, now that no other process can claim it
+        check_compatible(folder, config)  # again, now that no other process can claim it
         if not (folder / run_folder.CONFIG).exists():
             task.set_up(config, dataset.splits, folder)
         run_folder.claim(folder, config, dataset.fingerprint)

@@ -9,7 +9,6 @@ import jax
 import numpy as np
 from jax import Array
 
-from input_pipeline.packing import pad_rows
 from nlg_jax.spreading import spread
 
 BATCH_TOKENS = 1024
@@ -32,9 +31,10 @@ def _on_device(
 ) -> list[np.ndarray]:
     outputs: dict[int, np.ndarray] = {}
     for indices, shape, capacity in batches(list(map(len, rows)), max_width):
-        ids = pad_rows([rows[index] for index in indices], shape, -1)
-        output = network(model, np.maximum(ids, 0), ids >= 0, capacity)
-        outputs.update(zip(indices, np.asarray(output), strict=False))
+        mask, ids = np.zeros(shape, bool), np.zeros(shape, np.int32)
+        mask[: len(indices)] = np.arange(shape[1]) < np.array([[len(rows[index])] for index in indices])
+        ids[mask] = [token for index in indices for token in rows[index]]
+        outputs.update(zip(indices, np.asarray(network(model, ids, mask, capacity)), strict=False))
     return [outputs[index] for index in range(len(rows))]
 
 

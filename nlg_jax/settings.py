@@ -11,6 +11,8 @@ from nlg_jax.errors import UsageError
 
 TINY = "tiny-random"  # in place of a pretrained model's name: a very small random one
 LANGUAGE_MODEL = "openai-community/gpt2"
+LOCAL = "local"  # what an export says in place of a path
+BART = "facebook/bart-base"
 BERT = "google-bert/bert-base-uncased"
 SHARED_BY_STAGES = ("log_every", "accumulate", "remat", "profile")
 

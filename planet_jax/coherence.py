@@ -137,17 +137,18 @@ class Judge(NamedTuple):
 
     def score(self, texts: Sequence[str], split: str) -> dict[str, float]:
         """With the judge's own accuracy on that split's references. An empty text scores 0."""
-        scores = self.of_rows([self.reader.row(self.reader.sentences(text)) for text in texts])
+        scores = score_rows(self.network, [self.reader.row(self.reader.sentences(text)) for text in texts])
         coherence = Tally.mean((scores * [bool(text.strip()) for text in texts]).tolist())
         return {"coherence": coherence, "coherence_judge_accuracy": self.accuracy[split]}
 
-    def of_rows(self, rows: Sequence[Tokens]) -> np.ndarray:
-        return np.array(map_rows(_scores, self.network, rows, MAX_TOKENS))
-
     def accuracy_on(self, texts: Sequence[Sentences]) -> float:
         rng = np.random.default_rng(0)
-        scores = self.of_rows([row for text in texts for row in self.reader.contest(text, rng)])
+        scores = score_rows(self.network, [row for text in texts for row in self.reader.contest(text, rng)])
         return 100 * float(np.mean(scores[0::2] > scores[1::2]))
+
+
+def score_rows(network: Network, rows: Sequence[Tokens]) -> np.ndarray:
+    return np.array(map_rows(_scores, network, rows, MAX_TOKENS))
 
 
 def is_available(config: ConfigDict) -> bool:

@@ -10,6 +10,9 @@ from nlg_jax import settings
 
 TITLE = "PLANET"
 COHERENCE = "coherence"  # the judge's stage, and its section of the config
+SUGGESTIONS, INDEX = "suggestions", "index"
+# What an export leaves out: the stages that only score, and unless asked, those that hold training text.
+NOT_FOR_WRITING, TRAINING_TEXT = (COHERENCE,), (SUGGESTIONS, INDEX)
 NEGATIVES = ("shuffle", "replace", "different", "mask")
 SAMPLES = Path(__file__).parent / "samples"
 
@@ -22,7 +25,7 @@ def default_config() -> ConfigDict:
         "seed": 0,
         "data": default_settings("planned_text"),
         "model": {
-            "pretrained": "facebook/bart-base",
+            "pretrained": settings.BART,
             "dropout": 0.1,
             "dtype": "auto",
             "selection": True,
@@ -48,6 +51,9 @@ def default_config() -> ConfigDict:
             "max_tokens": 150,
             "repeats": 3,
             "batch_size": 64,
+            "cover": False,
+            "candidates": 1,
+            "suggest": "missing",  # when keyphrases are taken from similar training statements
         },
         "scoring": {"language_model": settings.LANGUAGE_MODEL},
     }
@@ -77,8 +83,14 @@ SYSTEMS: dict[str, dict[str, Any]] = {
     **{f"no_{kind}": {f"loss.negatives.{kind}": False} for kind in NEGATIVES},
     **BASELINES,
 }
+# Other ways to decode, which go with any system's weights.
+DECODINGS: dict[str, dict[str, Any]] = {
+    "best": {"decode.cover": True, "decode.candidates": 4},
+    "unaided": {"decode.suggest": "always"},
+}
 VARIANTS: dict[str, dict[str, Any]] = {
     **{name: {"system": name} | values for name, values in SYSTEMS.items()},
+    **DECODINGS,
     "tiny": {
         "model.pretrained": settings.TINY,
         "scoring.language_model": settings.TINY,
@@ -94,7 +106,7 @@ VARIANTS: dict[str, dict[str, Any]] = {
         "train.learning_rate": 1e-4,
         "train.warmup_steps": 20,
         "train.checkpoint_every": 100,
-        "coherence.epochs": 1.0,
+        "coherence.max_steps": 200,
         "decode.repeats": 1,
     },
 }
@@ -117,6 +129,8 @@ RULES = {
     "loss.bow_reduction": settings.one_of("mean", "sum"),
     "loss.contrastive_weight": settings.at_least(0),
     "loss.margin": settings.at_least(0),
+    "decode.candidates": ("from 1 to 256", lambda value: 1 <= value <= 256),
+    "decode.suggest": settings.one_of("missing", "always", "never"),
     "hierplan.width": settings.at_least(2),
     **settings.schedule_rules(COHERENCE),
     "coherence.batch_size": settings.at_least(0),  # 0 takes train.batch_size
@@ -125,4 +139,14 @@ RULES = {
 
 
 def systems_for(config: ConfigDict) -> list[str]:
-    return list(SYSTEMS)
+    """Two of them sample nothing, so nothing can guide them."""
+    is_guided = config.decode.cover or config.decode.candidates > 1
+    return [name for name in SYSTEMS if not (is_guided and name in ("copy", "retrieval"))]
+
+
+def needs_training_text(config: ConfigDict) -> bool:
+    return config.system == "retrieval" or config.decode.get("suggest") == "always"
+
+
+def example_call(config: ConfigDict) -> str:
+    return 'generate("Cities should ban cars", ["bus lanes", "small shops"]).text'

@@ -11,6 +11,7 @@ from jax import Array
 from nlg_jax.backbones.attention import Memory
 from nlg_jax.backbones.matmul import activation_dtype
 from nlg_jax.backbones.packing import Packing
+from nlg_jax.backbones.transformer import empty_cache
 from planet_jax.model import Encoded, Planet
 from planet_jax.sentences import State
 from planet_jax.vocabulary import Vocabulary
@@ -68,7 +69,9 @@ class PlanetDecoder(NamedTuple):
         encoded = self.model.encode(inputs.ids, inputs.capacity, inputs.phrases)
         hidden = jnp.zeros((rows, length, bart.config.d_model), activation_dtype(bart.dtype))
         zeros = jnp.zeros(rows, jnp.int32)
-        return DecoderState(encoded, bart.empty_cache(rows, length), hidden, zeros, zeros.astype(jnp.int8))
+        return DecoderState(
+            encoded, empty_cache(bart.decoder.layers, rows, length), hidden, zeros, zeros.astype(jnp.int8)
+        )
 
     def step(self, state: DecoderState, token: Array) -> tuple[Array, DecoderState]:
         model, position = self.model, state.position

@@ -1,5 +1,6 @@
 """Which fields PLANET's predictions are scored on, and the control shown beside them."""
 
+import functools
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -10,6 +11,7 @@ from nlg_jax.evaluation.scoring import FLUENCY_LABELS, Assessment, Presentation,
 from nlg_jax.files import Path
 from planet_jax.baselines.copy import Copier
 from planet_jax.config import NEGATIVES
+from planet_jax.texts import SUGGESTED
 
 Rows = Sequence[Mapping[str, Any]]
 
@@ -30,6 +32,12 @@ LABELS = (
         ),
     }
 )
+UNAIDED = "unaided_"  # starts the scores of texts whose keyphrases were suggested
+UNAIDED_NOTE = (
+    "Scores marked as unaided had no help from the reference: the keyphrases came from similar training "
+    "statements. They cannot be set beside the others."
+)
+LABELS |= {UNAIDED + key: (f"{name}, unaided", meaning) for key, (name, meaning) in LABELS.items()}
 _COHERENCE = ("coherence", "coherence_judge_accuracy")
 
 
@@ -44,19 +52,20 @@ def announce_gaps(config: ConfigDict | None) -> None:
 
 def score_file(rows: Rows, folder: Path | None, config: ConfigDict | None) -> dict[str, float]:
     """Without a run there is neither a language model nor a judge."""
-    return _overlap(rows) if folder is None or config is None else _scorer(folder, config)(rows)
+    return _apart(_overlap if folder is None or config is None else _scorer(folder, config), rows)
 
 
 def assess(
     config: ConfigDict, splits: Mapping[str, Rows], decodes: Sequence[Rows], folder: Path
 ) -> Assessment:
-    score = _scorer(folder, config)
+    score = functools.partial(_apart, _scorer(folder, config))
     each = [score(rows) for rows in decodes]
-    copies = Copier(config).write(decodes[0], 0)
+    copies = Copier(config).write([{"keyphrases": _phrases(row)} for row in decodes[0]], 0)
     copy = score([{**row, "prediction": text.text} for row, text in zip(decodes[0], copies, strict=True)])
     results = mean_scores(each)
+    notes = [UNAIDED_NOTE if SUGGESTED in decodes[0][0] else NOTE]
     return Assessment(
-        results, {config.system: results, "copy": copy}, {}, [NOTE], LABELS, "planned_texts", each
+        results, {config.system: results, "copy": copy}, {}, notes, LABELS, "planned_texts", each
     )
 
 
@@ -73,6 +82,10 @@ def presentation(task: str) -> Presentation:
             Table("Coherence without each kind of negative (Table 3)", _COHERENCE, ablations),
             Table("Longer overlaps (Tables 5 and 6)", ["bleu3", "rougeL_recall"]),
             Table("Coherence, fluency and coverage", [*_COHERENCE, "ppl", "keyphrase_coverage"]),
+            Table(
+                "From the statement alone, with no help from the reference",
+                [UNAIDED + key for key in ("bleu2", "rouge2_recall", "meteor", "length", "coherence", "ppl")],
+            ),
         ],
         figures=[
             Table("Distinct n-grams per output (Figure 5)", ["distinct1", "distinct2", "distinct3"]),
@@ -80,7 +93,9 @@ def presentation(task: str) -> Presentation:
             Table("Keyphrases in the output (Figure 7)", ["keyphrase_coverage"]),
         ],
         labels=LABELS,
-        directions={"ppl": -1, "length": 0},
+        directions={
+            mode + key: sign for key, sign in {"ppl": -1, "length": 0}.items() for mode in ("", UNAIDED)
+        },
         notes=[NOTE],
         group_field="statement",
         shown=lambda row: {
@@ -96,6 +111,18 @@ def presentation(task: str) -> Presentation:
         },
         rated_samples=50,
     )
+
+
+def _apart(score: Callable[[Rows], dict[str, float]], rows: Rows) -> dict[str, float]:
+    groups = {
+        "": [row for row in rows if SUGGESTED not in row],
+        UNAIDED: [row for row in rows if SUGGESTED in row],
+    }
+    return {mode + key: value for mode, own in groups.items() if own for key, value in score(own).items()}
+
+
+def _phrases(row: Mapping[str, Any]) -> Sequence[str]:
+    return row.get(SUGGESTED, row.get("keyphrases", ()))
 
 
 def _scorer(folder: Path, config: ConfigDict) -> Callable[[Rows], dict[str, float]]:
@@ -117,5 +144,5 @@ def _overlap(rows: Rows) -> dict[str, float]:
     return text_metrics.score_texts(
         [row["prediction"] for row in rows],
         [row["target"] for row in rows],
-        [row.get("keyphrases", ()) for row in rows],
+        list(map(_phrases, rows)),
     )

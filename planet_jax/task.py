@@ -8,12 +8,13 @@ from typing import Any
 
 from ml_collections import ConfigDict
 
-from nlg_jax import files, run_folder, settings
+from nlg_jax import exports, files, run_folder, settings
 from nlg_jax.errors import UsageError
 from nlg_jax.files import Path, to_path
 from nlg_jax.stages import Stages
+from planet_jax import plain_bart, suggestions
 from planet_jax.backbone import Backbone
-from planet_jax.config import BASELINES, COHERENCE, RULES, negative_kinds
+from planet_jax.config import BASELINES, COHERENCE, RULES, default_config, negative_kinds
 from planet_jax.texts import Records, TextWriter
 
 
@@ -33,11 +34,11 @@ def set_up(config: ConfigDict, splits: Mapping[str, Records], folder: Path) -> N
     if config.train.start_from:
         earlier = to_path(config.train.start_from)
         backbone = Backbone.stored(earlier, run_folder.read_config(earlier, "planet").model.pretrained)
-        if backbone.name != config.model.pretrained:
+        if backbone.name not in (config.model.pretrained, settings.LOCAL):
             raise UsageError(f"train.start_from={earlier} needs model.pretrained={backbone.name}")
         if _parts(run_folder.read_config(earlier)) != _parts(config):
             raise UsageError(f"the weights in {earlier} do not load into this model: it is another system")
-        if not files.children(earlier / run_folder.CHECKPOINTS):
+        if not files.children(earlier / run_folder.CHECKPOINTS) and not run_folder.is_export(earlier):
             raise UsageError(f"{earlier} has no checkpoint yet; run the training command first")
     else:
         texts = (record[field] for record in splits["train"] for field in ("statement", "target"))
@@ -51,17 +52,33 @@ def train(config: ConfigDict, splits: Mapping[str, Records], stages: Stages) -> 
     from planet_jax import coherence
 
     _system(config).train(config, splits, stages, Backbone.stored(stages.run, config.model.pretrained))
+    suggestions.keep(splits["train"], stages)
     coherence.train(config, splits, stages)
 
 
 def load(folder: str | os.PathLike[str], overrides: Mapping[str, Any]) -> TextWriter:
-    folder = to_path(folder)
-    config = run_folder.read_config(folder, "planet")
+    folder = run_folder.locate(folder)
+    config = run_folder.read_config(folder, "planet", default_config())
     settings.update(config, overrides)
     settings.check(config, RULES)
     backbone = Backbone.stored(folder, config.model.pretrained)
     _check_lengths(config, backbone)
-    return _system(config).load(config, folder, backbone)
+    suggester = suggestions.Suggester(folder)
+    if config.decode.suggest == "always" and not suggester.is_available:
+        raise UsageError(f"{folder} holds no training text to take keyphrases from")
+    writer = _system(config).load(config, folder, backbone)
+    if (config.decode.cover or config.decode.candidates > 1) and not writer.can_be_steered:
+        raise UsageError(f"{config.system} takes neither decode.cover nor decode.candidates")
+    writer.suggest = suggester
+    return writer
+
+
+def export(config: ConfigDict, run: Path, output: Path) -> dict[str, Any]:
+    """Writes the main model. Returns transformers' config for it, if it is BART and nothing more."""
+    if any(_parts(config)):
+        exports.write_weights(run, output)
+        return {}
+    return plain_bart.write(run, output, Backbone.stored(run, config.model.pretrained))
 
 
 def _system(config: ConfigDict) -> ModuleType:

@@ -1,27 +1,33 @@
 """Writes texts with a trained PLANET, and returns each sentence with its plan."""
 
 import abc
+import dataclasses
+import functools
 import itertools
 import logging
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 from ml_collections import ConfigDict
+from tqdm import tqdm
 
 from input_pipeline.packing import pad_rows, round_up
 from nlg_jax import hosts
-from nlg_jax.decoding.sampler import Decoder, Finished, Sampling, sample
+from nlg_jax.decoding.sampler import Finished, Sampling, sample
 from nlg_jax.evaluation.phrases import phrases_in
 from nlg_jax.hashing import content_seed
 from nlg_jax.spreading import progress, spread
+from planet_jax.candidates import Candidate, own_coherence
 from planet_jax.decoder import PlanetDecoder, SentenceLogits, Sources
-from planet_jax.examples import Source, make_sources, prompt
+from planet_jax.demands import DemandRows, make_demands
+from planet_jax.examples import Source, Tokens, make_sources, prompt
+from planet_jax.guidance import Guide, GuidedDecoder
 from planet_jax.model import Planet
-from planet_jax.texts import Records, Sentence, Text, TextWriter
+from planet_jax.texts import STEERING, Record, Records, Sentence, Text, TextWriter
 from planet_jax.vocabulary import Vocabulary
 
 log = logging.getLogger(__name__)
@@ -35,13 +41,24 @@ WIDTH_MULTIPLE, PHRASES_MULTIPLE = 64, 32
 Plans = list[list[str]]  # one for each sentence
 
 
-class SamplingWriter(TextWriter):
-    """Samples from a decoder that reads `Sources` and writes [SN] before each sentence."""
+class _Job(NamedTuple):
+    record: Record
+    source: Source
+    tokens: Tokens  # the source's
+    demands: Any  # None unless the decoder is guided
 
-    def __init__(self, decoder: Decoder, vocabulary: Vocabulary, config: ConfigDict) -> None:
+
+class SamplingWriter(TextWriter):
+    """Samples from a decoder that reads `Sources`, and writes [SN] before each sentence by its `rule`."""
+
+    can_be_steered = True
+
+    def __init__(self, decoder: Any, vocabulary: Vocabulary, config: ConfigDict) -> None:
         super().__init__(config)
         self._decoder, self._vocabulary = decoder, vocabulary
-        self._sampling = Sampling.of(config.decode, (*prompt(vocabulary), vocabulary.sn), vocabulary.eos)
+        sampling = Sampling.of(config.decode, (*prompt(vocabulary), vocabulary.sn), vocabulary.eos)
+        self._sampling = dataclasses.replace(sampling, copies=config.decode.candidates)
+        self._guide = Guide.of(vocabulary, decoder.rule.next_state, len(sampling.prompt), sampling.min_tokens)
 
     @abc.abstractmethod
     def plans(
@@ -52,32 +69,63 @@ class SamplingWriter(TextWriter):
     def sources(self, records: Records) -> list[Source]:
         return make_sources(records, self._vocabulary, self._config.model.max_source_tokens, "generate")
 
+    def coherence(self, decoder: Any, state: Any, slot: int, length: int) -> float:
+        """The model's own opinion of a text that has just finished, if it can have one."""
+        return 0.0
+
     def write(self, records: Records, seed: int) -> list[Text]:
-        sources, size = self.sources(records), self._config.decode.batch_size
-        tokens = [source.tokens(self._vocabulary) for source in sources]
-        seeds = [content_seed(seed, each) for each in tokens]
-        # Short sources first, since each step reads the keys of the longest one so far.
-        order = sorted(range(len(records)), key=lambda at: len(tokens[at]))
-
-        def on_device(decoder: Decoder, share: Sequence[int]) -> list[Text]:
-            own, texts = [sources[at] for at in share], {}
-            inputs = Inputs(own, self._vocabulary, self._config.model.max_source_tokens)
-            for rows, state in sample(decoder, inputs, [seeds[at] for at in share], self._sampling, size):
-                plans = self.plans(decoder, state, rows, [own[row.number] for row in rows])
-                for row, each in zip(rows, plans, strict=True):
-                    texts[row.number] = self._text(
-                        row, each, records[share[row.number]].get("keyphrases", ())
-                    )
-                bar.update(len(rows) * hosts.count())
-            return [texts[number] for number in range(len(share))]
-
-        with progress("generate", len(records), "text", shown=len(records) > 1) as bar:
-            by_record = dict(zip(order, spread(on_device, self._decoder, order, size), strict=True))
-        written = [by_record[at] for at in range(len(records))]
+        written = [max(each, key=Candidate.merit).text for each in self.candidates(records, seed)]
         if cut := sum(text.truncated for text in written):
             limit = self._sampling.max_tokens
             log.info("generate: %d of %d texts were cut at decode.max_tokens=%d", cut, len(written), limit)
         return written
+
+    def candidates(self, records: Records, seed: int) -> list[list[Candidate]]:
+        decode, decoder, demands = self._config.decode, self._decoder, []
+        if decode.cover or decode.candidates > 1 or any(each[key] for each in records for key in STEERING):
+            demands = [make_demands(each, decode.cover, self._vocabulary, self._sampling) for each in records]
+            decoder = GuidedDecoder(decoder, self._guide)
+        jobs = [
+            _Job(record, source, source.tokens(self._vocabulary), demand)
+            for record, source, demand in itertools.zip_longest(records, self.sources(records), demands)
+        ]
+        # Short sources first, since each step reads the keys of the longest one so far.
+        order = sorted(range(len(jobs)), key=lambda at: len(jobs[at].tokens))
+        with progress("generate", len(jobs) * decode.candidates, "text", shown=len(jobs) > 1) as bar:
+            work = functools.partial(self._on_device, seed=seed, bar=bar)
+            found = spread(
+                work, decoder, [jobs[at] for at in order], -(-decode.batch_size // decode.candidates)
+            )
+        return [found[at] for at in np.argsort(order)]
+
+    def _on_device(self, decoder: Any, jobs: Sequence[_Job], seed: int, bar: tqdm) -> list[list[Candidate]]:
+        is_guided, copies, found = isinstance(decoder, GuidedDecoder), self._sampling.copies, {}
+        sources = Inputs([job.source for job in jobs], self._vocabulary, self._config.model.max_source_tokens)
+        demands = DemandRows([job.demands for job in jobs]) if is_guided else None
+
+        def inputs(indices: range, size: int) -> Any:
+            return (sources(indices, size), demands(indices, size)) if demands else sources(indices, size)
+
+        seeds = [content_seed(seed, job.tokens) for job in jobs]
+        for rows, state in sample(decoder, inputs, seeds, self._sampling, self._config.decode.batch_size):
+            own, their_jobs = (
+                (decoder.inner, state.own) if is_guided else (decoder, state),
+                [jobs[row.number // copies] for row in rows],
+            )
+            plans = self.plans(*own, rows, [job.source for job in their_jobs])
+            for row, job, each in zip(rows, their_jobs, plans, strict=True):
+                text, phrases = self._text(row, each, job.record["keyphrases"]), job.record["keyphrases"]
+                found[row.number] = Candidate(text)
+                if copies > 1:
+                    read = len(row.tokens) - row.truncated  # a last token that hit the limit was never fed
+                    found[row.number] = Candidate(
+                        text,
+                        1 - len(text.lacks(job.record)) / max(len(phrases), 1),
+                        state.mean_likelihood(row.slot, len(self._sampling.prompt), read),
+                        self.coherence(*own, row.slot, read),
+                    )
+            bar.update(len(rows) * hosts.count())
+        return [[found[at * copies + copy] for copy in range(copies)] for at in range(len(jobs))]
 
     def _sentence_starts(self, row: Finished) -> list[int]:
         return [position for position, token in enumerate(row.tokens) if token == self._vocabulary.sn]
@@ -111,6 +159,10 @@ class Writer(SamplingWriter):
             ).tolist()
         plans = (list(dict.fromkeys(words[token] for token in tokens))[:PLAN_WORDS] for tokens in best)
         return [[next(plans) for _ in self._sentence_starts(row)] for row in rows]
+
+    def coherence(self, decoder: Any, state: Any, slot: int, length: int) -> float:
+        has_head = decoder.model.scorer is not None
+        return float(own_coherence(decoder.model, state, slot, length)) if has_head else 0.0
 
 
 class Inputs:

@@ -8,6 +8,7 @@ from typing import Any, Self
 from jax.typing import DTypeLike
 from tokenizers import Tokenizer
 
+from input_pipeline.stop_words import STOP_WORDS
 from nlg_jax import files
 from nlg_jax.backbones import Bert, BertConfig, bert_choice, pretrained
 from nlg_jax.errors import UsageError
@@ -56,6 +57,13 @@ class Backbone:
         spelling = Spelling(self.spelling.common_words | Spelling.learn(clauses).common_words)
         vocabulary = self.vocabulary.extended([spelling.clause(clause) for clause in clauses])
         return dataclasses.replace(self, vocabulary=vocabulary, spelling=spelling)
+
+    def without_rare_words(self) -> Self:
+        """A word that BERT lacks may be private, such as the name in an address."""
+        known = {word for word in self.spelling.common_words if self.tokenizer.token_to_id(word) is not None}
+        return dataclasses.replace(
+            self, spelling=Spelling(frozenset(known | (self.spelling.common_words & STOP_WORDS)))
+        )
 
     def build(self, dtype: DTypeLike, seed: int) -> Bert:
         return bert_choice.build(self.name, self.config, dtype, seed)

@@ -13,7 +13,10 @@ from nlg_jax import settings
 TITLE = "TransSent"
 TRANSFER, FREE_TEXT, DIALOGUE = "transfer", "free_text", "dialogue"
 # The stages that train a model beside the main one. Each has a section of the config.
-ENCODER, JUDGE, HEADS, ADVERSARIAL = "encoder", "judge", "heads", "adversarial"
+ENCODER, JUDGE, HEADS, ADVERSARIAL, FLUENT = "encoder", "judge", "heads", "adversarial", "fluent"
+ENCODINGS, PRETRAINING = "encodings", "pretraining"
+# What an export leaves out: the stages that only train or score, and any that would hold training text.
+NOT_FOR_WRITING, TRAINING_TEXT = (JUDGE, ENCODINGS, PRETRAINING), ()
 SAMPLES = Path(__file__).parent / "samples"
 
 
@@ -42,6 +45,8 @@ def default_config(task: str = TRANSFER) -> ConfigDict:
         HEADS: settings.schedule(epochs=20, batch_size=64, learning_rate=3e-3)
         | {"width": 256, "latent": 32, "free_nats": 0.5, "word_dropout": 0.3},
         ADVERSARIAL: settings.schedule(epochs=2, batch_size=64, learning_rate=2e-4),
+        FLUENT: {"pretrained": settings.LANGUAGE_MODEL}
+        | settings.schedule(epochs=3, batch_size=32, learning_rate=1e-4),
         **settings.training_settings(epochs=20, batch_size=64, learning_rate=2e-4),
         "decode": {
             "split": "test",
@@ -75,8 +80,10 @@ BASELINES = {
 SYSTEMS: dict[str, dict[str, Any]] = {
     "transsent": {},
     "printed_loss": {"loss.transfer_weight": 0.0},
+    FLUENT: {"decode.top_k": 5},
     **{name: dict(baseline.settings) for name, baseline in BASELINES.items()},
 }
+DECODINGS: dict[str, dict[str, Any]] = {}
 VARIANTS: dict[str, dict[str, Any]] = {
     **{name: {"system": name} | values for name, values in SYSTEMS.items()},
     # The paper's corpora differ in their text, and in how much of it they hold out.
@@ -86,11 +93,12 @@ VARIANTS: dict[str, dict[str, Any]] = {
     "tiny": {
         "model.pretrained": settings.TINY,
         "scoring.language_model": settings.TINY,
+        "fluent.pretrained": settings.TINY,
         "model.width": 64,
         "heads.width": 64,
-        **{f"{section}.max_steps": 30 for section in ("train", ENCODER, JUDGE, HEADS)},
+        **{f"{section}.max_steps": 30 for section in ("train", ENCODER, JUDGE, HEADS, FLUENT)},
         "adversarial.max_steps": 3,
-        **{f"{section}.learning_rate": 1e-3 for section in ("train", ENCODER, JUDGE)},
+        **{f"{section}.learning_rate": 1e-3 for section in ("train", ENCODER, JUDGE, FLUENT)},
     },
     "short": {
         "encoder.epochs": 2.0,
@@ -98,6 +106,7 @@ VARIANTS: dict[str, dict[str, Any]] = {
         "train.epochs": 10.0,
         "heads.epochs": 10.0,
         "adversarial.epochs": 1.0,
+        "fluent.epochs": 2.0,
     },
 }
 # The brief schedule of a run on the bundled sample.
@@ -124,7 +133,7 @@ RULES = {
     "loss.transfer_weight": settings.at_least(0),
     **{
         key: rule
-        for stage in (ENCODER, JUDGE, HEADS, ADVERSARIAL)
+        for stage in (ENCODER, JUDGE, HEADS, ADVERSARIAL, FLUENT)
         for key, rule in settings.schedule_rules(stage).items()
     },
     "heads.width": settings.at_least(1),
@@ -138,3 +147,16 @@ RULES = {
 def systems_for(config: ConfigDict) -> list[str]:
     """A baseline runs on the tasks where the paper has it."""
     return [name for name in SYSTEMS if name not in BASELINES or config.task in BASELINES[name].tasks]
+
+
+def needs_training_text(config: ConfigDict) -> bool:
+    return False
+
+
+def example_call(config: ConfigDict) -> str:
+    calls = {
+        TRANSFER: 'generate("I liked the soup", "but")',
+        FREE_TEXT: "write()[0]",
+        DIALOGUE: 'reply(["Do you have a dog?"], "but")',
+    }
+    return f"{calls[config.task]}.sentence"

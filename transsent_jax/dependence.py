@@ -24,7 +24,7 @@ def tail_losses(writer: TailWriter, records: Records) -> tuple[float, float]:
     def decoding(at: slice, sources: Records) -> tuple[Decoder, Any]:
         return writer.for_tails([source["head"] for source in sources], markers[at], range(len(records))[at])
 
-    return _own_and_shuffled(writer, records, "tail", decoding)
+    return _own_and_shuffled(writer, records, "tail", writer.tail_vocabulary, decoding)
 
 
 def head_losses(writer: TailWriter, records: Records) -> tuple[float, float]:
@@ -33,13 +33,18 @@ def head_losses(writer: TailWriter, records: Records) -> tuple[float, float]:
     def decoding(at: slice, sources: Records) -> tuple[Decoder, Any]:
         return writer.for_heads([source["context"] for source in sources], range(len(records))[at])
 
-    return _own_and_shuffled(writer, records, "head", decoding)
+    return _own_and_shuffled(writer, records, "head", writer.backbone.vocabulary, decoding)
 
 
 def _own_and_shuffled(
-    writer: TailWriter, records: Records, part: str, decoding: Callable[[slice, Records], tuple[Decoder, Any]]
+    writer: TailWriter,
+    records: Records,
+    part: str,
+    vocabulary: Any,
+    decoding: Callable[[slice, Records], tuple[Decoder, Any]],
 ) -> tuple[float, float]:
-    clauses = writer.backbone.labels([record[part] for record in records], writer.config.model.positions)
+    spelt = [writer.backbone.spelling.clause(record[part]) for record in records]
+    clauses = vocabulary.labels(spelt, writer.config.model.positions)
     labels = pad_rows(clauses, (len(clauses), max(map(len, clauses))), UNKNOWN)
 
     def loss(sources: Records) -> float:

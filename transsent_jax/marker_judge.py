@@ -98,10 +98,14 @@ def marker_loss(judge: MarkerJudge, batch: PairBatch, key: Array | None, dropout
 
 
 def predict_markers(judge: MarkerJudge, pairs: Sequence[Pair], positions: int) -> list[int]:
-    rows = [pair.ids for pair in pairs]
-    return np.array(map_rows(_likeliest, judge, rows, pair_width(positions))).tolist()
+    return marker_shares(judge, pairs, positions).argmax(axis=1).tolist()
+
+
+def marker_shares(judge: MarkerJudge, pairs: Sequence[Pair], positions: int) -> np.ndarray:
+    """[pairs, markers]: probabilities."""
+    return np.array(map_rows(_shares, judge, [pair.ids for pair in pairs], pair_width(positions)))
 
 
 @functools.partial(jax.jit, static_argnames="capacity")
-def _likeliest(judge: MarkerJudge, ids: Array, mask: Array, capacity: int) -> Array:
-    return judge(ids, Packing.of(mask, capacity)).argmax(axis=1)
+def _shares(judge: MarkerJudge, ids: Array, mask: Array, capacity: int) -> Array:
+    return jax.nn.softmax(judge(ids, Packing.of(mask, capacity)).astype(jnp.float32))

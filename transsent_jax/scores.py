@@ -57,7 +57,7 @@ def score_file(rows: Records, folder: Path | None, config: ConfigDict | None) ->
         return diversity(pairs)
     scorer = Scorer(StoredRun(folder, config))
     scores = scorer.score(pairs)
-    if all("head" in row and "marker" in row and "tail" in row for row in rows):
+    if all({"head", "marker", "tail"} <= row.keys() and "markers" not in row for row in rows):
         scores["judge_accuracy"] = _accuracy(scorer.verdicts(rows, ENCODER))
     return scores
 

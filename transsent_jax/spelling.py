@@ -38,13 +38,16 @@ class Spelling(NamedTuple):
         return text if not text or _CLOSED.search(text) else text.rstrip(" ,;:") + "."
 
     def sentence(self, head: str, marker: str, tail: str) -> str:
+        text = self.joined(head, marker, tail)
+        first = _WORD.match(text)
+        return text[0].upper() + text[1:] if first and first[0].islower() else text
+
+    def joined(self, head: str, marker: str, tail: str) -> str:
         head, tail = " ".join(head.split()), self.clause(tail)
         if head.endswith("?") and tail:
             tail = _open(tail) + "?"
         head = re.sub(rf"(?<=\S)[ ,]+{re.escape(marker)}$", "", _open(head), flags=re.IGNORECASE)
-        text = " ".join(filter(None, (head, marker, tail)))
-        first = _WORD.match(text)
-        return text[0].upper() + text[1:] if first and first[0].islower() else text
+        return " ".join(filter(None, (head, marker, tail)))
 
 
 def _open(clause: str) -> str:

@@ -36,15 +36,22 @@ class TransSentWriter(TailWriter):
     ) -> None:
         super().__init__(backbone, config, heads)
         self.bert, self.model = bert, model
+        self.decoder: Decoder = model.decoder
 
     def for_tails(
         self, heads: Sequence[str], markers: Sequence[int], seeds: Sequence[int]
     ) -> tuple[Decoder, Any]:
         positions = self.config.model.positions
         rows = encodings.clause_rows(heads, self.backbone, positions, "heads")
-        shape = (len(rows), positions, self.bert.config.hidden_size)
-        joined = encodings.side_by_side(encodings.encode(self.bert, rows, positions), shape)
-        return self.model.decoder, map_arrays(_transfer, self.model, joined, np.array(markers))
+        encoded = encodings.encode(self.bert, rows, positions)
+        return self.decoder, translated_vectors(self.model, encoded, markers, positions)
+
+
+def translated_vectors(
+    model: TransSent, heads: Sequence[np.ndarray], markers: Sequence[int], positions: int
+) -> np.ndarray:
+    joined = encodings.side_by_side(heads, (len(heads), positions, heads[0].shape[1]))
+    return map_arrays(_transfer, model, joined, np.array(markers))
 
 
 def train(training: "Training") -> None:
@@ -59,5 +66,10 @@ def train(training: "Training") -> None:
 
 
 def load(run: StoredRun) -> TransSentWriter:
-    model = run.open(MAIN, lambda rngs: TransSent(run.backbone, run.config, rngs))
-    return TransSentWriter(run.judge(ENCODER).bert, model, run.head_generator(), run.backbone, run.config)
+    return TransSentWriter(
+        run.judge(ENCODER).bert, open_model(run), run.head_generator(), run.backbone, run.config
+    )
+
+
+def open_model(run: StoredRun) -> TransSent:
+    return run.open(MAIN, lambda rngs: TransSent(run.backbone, run.config, rngs))

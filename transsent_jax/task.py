@@ -1,5 +1,6 @@
 """What the commands do with TransSent: set up, train and load."""
 
+import functools
 import importlib
 import os
 from collections.abc import Mapping
@@ -8,12 +9,23 @@ from typing import Any
 
 from ml_collections import ConfigDict
 
-from nlg_jax import run_folder, settings
+from nlg_jax import exports, run_folder, settings
+from nlg_jax.backbones import gpt2_choice
 from nlg_jax.errors import UsageError
 from nlg_jax.files import Path, to_path
 from nlg_jax.stages import Stages, finished_key
 from transsent_jax.backbone import Backbone, Records
-from transsent_jax.config import ADVERSARIAL, BASELINES, DIALOGUE, ENCODER, HEADS, JUDGE, RULES, TRANSFER
+from transsent_jax.config import (
+    ADVERSARIAL,
+    BASELINES,
+    DIALOGUE,
+    ENCODER,
+    FLUENT,
+    HEADS,
+    JUDGE,
+    RULES,
+    TRANSFER,
+)
 from transsent_jax.marker_judge import pair_width
 from transsent_jax.stored_run import StoredRun
 from transsent_jax.writer import Writer
@@ -27,6 +39,7 @@ def schedules(config: ConfigDict) -> list[str]:
         JUDGE,
         *[HEADS] * (config.task != TRANSFER),
         *[ADVERSARIAL] * (config.system == "leakgan"),
+        *[FLUENT] * (config.system == FLUENT),
     ]
 
 
@@ -51,6 +64,8 @@ def set_up(config: ConfigDict, splits: Mapping[str, Records], folder: Path) -> N
     if pair_width(config.model.positions) > backbone.config.max_position_embeddings:
         limit = (backbone.config.max_position_embeddings - pair_width(0)) // 2
         raise UsageError(f"model.positions must be at most {limit} for {backbone.name}")
+    if config.system == FLUENT:
+        gpt2_choice.fetch(config.fluent.pretrained)
     backbone.with_words_of(train).store(folder)
 
 
@@ -64,17 +79,27 @@ def train(config: ConfigDict, splits: Mapping[str, Records], stages: Stages) -> 
 
 
 def load(folder: str | os.PathLike[str], overrides: Mapping[str, Any]) -> Writer:
-    folder = to_path(folder)
+    folder = run_folder.locate(folder)
     config = run_folder.read_config(folder, "transsent")
     settings.update(config, overrides)
     settings.check(config, RULES)
-    return _system(config).load(StoredRun(folder, config))
+    run = StoredRun(folder, config)
+    writer = _system(config).load(run)
+    writer.open_encoder = functools.cache(lambda: run.judge(ENCODER))
+    return writer
+
+
+def export(config: ConfigDict, run: Path, output: Path) -> dict[str, Any]:
+    """Writes the main model and its words. transformers has no config for it."""
+    exports.write_weights(run, output)
+    Backbone.stored(run, config.model.pretrained).without_rare_words().store(output)
+    return {}
 
 
 def _system(config: ConfigDict) -> ModuleType:
     """The module with its `train` and `load`. Only a name from the table is ever imported."""
-    name = f"baselines.{BASELINES[config.system].module}" if config.system in BASELINES else "system"
-    return importlib.import_module(f"transsent_jax.{name}")
+    modules = {FLUENT: "fluent"} | {name: f"baselines.{each.module}" for name, each in BASELINES.items()}
+    return importlib.import_module(f"transsent_jax.{modules.get(config.system, 'system')}")
 
 
 def _earlier_backbone(config: ConfigDict) -> Backbone:
@@ -87,10 +112,10 @@ def _earlier_backbone(config: ConfigDict) -> Backbone:
         raise UsageError(
             f"train.start_from={folder} is {earlier.system} for {earlier.task}, whose weights do not fit"
         )
-    if finished_key(folder, JUDGE) is None:
+    if finished_key(folder, JUDGE) is None and not run_folder.is_export(folder):
         raise UsageError(f"train.start_from={folder} has not finished training")
     keys = ["model.pretrained", "model.width", "model.positions"]
     for key in keys + (["heads.width", "heads.latent"] if earlier.task == config.task != TRANSFER else []):
-        if earlier[key] != config[key]:
+        if earlier[key] not in (config[key], settings.LOCAL):
             raise UsageError(f"train.start_from={folder} needs {key}={earlier[key]}")
-    return Backbone.stored(folder, earlier.model.pretrained)
+    return Backbone.stored(folder, config.model.pretrained)

@@ -8,17 +8,15 @@ from ml_collections import ConfigDict
 
 from nlg_jax import run_folder, settings
 from nlg_jax.files import to_path
-from nlg_jax.stages import Stages, stage_folder
+from nlg_jax.stages import Stages, finished_key, stage_folder
 from nlg_jax.training.trainable import Trainable
 from transsent_jax.backbone import Records, clauses_of
 from transsent_jax.batches import Clause, Triple
-from transsent_jax.config import ENCODER, HEADS, JUDGE, TRANSFER
+from transsent_jax.config import ENCODER, ENCODINGS, HEADS, JUDGE, TRANSFER
 from transsent_jax.encodings import EncodingStore, clause_rows
 from transsent_jax.head_batches import make_heads, turn_count
 from transsent_jax.stored_run import StoredRun
 from transsent_jax.trainables import SPLITS, HeadTrainable, JudgeTrainable
-
-ENCODINGS = "encodings"
 
 
 class Training:
@@ -31,7 +29,7 @@ class Training:
         self.keys[name] = self.stages.fit(name, own, inputs, trainable)
 
     def fit_judge(self, name: str) -> None:
-        own, model = self._stage_config(name), self.config.model.to_dict()
+        own, model = self.stage_config(name), self.config.model.to_dict()
         own.seed = (
             own.seed + (name == JUDGE)
         ) % 2**31  # apart from the encoder: another order and classifier
@@ -41,7 +39,7 @@ class Training:
     def fit_heads(self) -> None:
         """For a task in which heads are written."""
         if self.config.task != TRANSFER:
-            own, size = self._stage_config(HEADS), self.backbone.vocabulary.size
+            own, size = self.stage_config(HEADS), self.backbone.vocabulary.size
             heads = functools.partial(make_heads, backbone=self.backbone, config=own)
             self.fit(HEADS, own, self.text_inputs(), lambda: HeadTrainable(own, self.examples(heads), size))
 
@@ -77,10 +75,11 @@ class Training:
             triples[name] = list(map(Triple, clauses[::2], markers, clauses[1::2]))
         return triples
 
-    def _stage_config(self, name: str) -> ConfigDict:
+    def stage_config(self, name: str) -> ConfigDict:
         config, own = self.config, settings.for_stage(self.config, name)
         if config.train.start_from:
             earlier = to_path(config.train.start_from)
-            if name != HEADS or run_folder.read_config(earlier).task == config.task:
+            fits = name != HEADS or run_folder.read_config(earlier).task == config.task
+            if fits and finished_key(earlier, name):
                 own.train.start_from = str(stage_folder(earlier, name))
         return own

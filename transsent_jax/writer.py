@@ -4,8 +4,8 @@ import abc
 import dataclasses
 import itertools
 import logging
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
@@ -20,39 +20,53 @@ from transsent_jax.backbone import Backbone, Records
 from transsent_jax.config import DIALOGUE, FREE_TEXT
 from transsent_jax.head_batches import draw_noise, encode_turns, turn_count
 from transsent_jax.head_generator import HeadGenerator
+from transsent_jax.marker_judge import MarkerJudge, make_pairs, marker_shares
 from transsent_jax.vocabulary import END, START
 
 log = logging.getLogger(__name__)
 
 GENERATED = ("generated_head", "generated_marker")
-MAX_HEAD_CHARACTERS = 2000
+AUTO, ANY_MARKER = "auto", -1
+MAX_HEAD_CHARACTERS, MAX_MARKERS = 2000, 16
 CHUNK_RECORDS = 2048  # their encodings are in memory together
 
 
 @dataclasses.dataclass(frozen=True)
 class Sentence:
     head: str
-    marker: str
-    tail: str
+    marker: str  # the first
+    tail: str  # all that follows it
     sentence: str
-    truncated: bool  # whether decode.max_tokens cut the tail short
+    truncated: bool  # whether decode.max_tokens cut a clause short
+    markers: tuple[str, ...]
+    clauses: tuple[str, ...]  # one after each marker
 
 
 @dataclasses.dataclass(frozen=True)
 class Job:
     head: str | None  # None if it is to be written
     context: Sequence[str]
-    marker: int
+    marker: int  # or ANY_MARKER
     number: int  # tells apart sentences that have no input of their own
 
     def seed(self, seed: int) -> int:
         return content_seed(seed, self.context, self.marker, self.number)
 
 
+Markers = str | Sequence[str]  # one, a list, or several parted by commas; each may be "auto"
 Written = tuple[str, str, bool]  # a head, a tail, and whether the tail was cut short
 
 
+class Link(NamedTuple):
+    head: str
+    marker: str
+    tail: str
+    truncated: bool
+
+
 class Writer(abc.ABC):
+    open_encoder: Callable[[], MarkerJudge]  # for choosing markers
+
     def __init__(self, backbone: Backbone, config: ConfigDict) -> None:
         self.backbone, self.config = backbone, config
 
@@ -63,16 +77,16 @@ class Writer(abc.ABC):
     def markers(self) -> tuple[str, ...]:
         return self.backbone.markers
 
-    def generate(self, head: str, marker: str, seed: int | None = None) -> Sentence:
-        """The same arguments give the same sentence. The default seed is the run's."""
+    def generate(self, head: str, marker: Markers, seed: int | None = None) -> Sentence:
+        """Each further marker adds a clause. The same arguments give the same sentence."""
         _check_head(head, "")
         return self.generate_all([{"head": head, "marker": marker}], seed)[0]
 
-    def write(self, count: int = 1, marker: str | None = None, seed: int | None = None) -> list[Sentence]:
+    def write(self, count: int = 1, marker: Markers | None = None, seed: int | None = None) -> list[Sentence]:
         """Free text. Without a `marker`, the markers take turns."""
         return self.generate_all([{} if marker is None else {"marker": marker}] * count, seed)
 
-    def reply(self, context: Sequence[str], marker: str, seed: int | None = None) -> Sentence:
+    def reply(self, context: Sequence[str], marker: Markers, seed: int | None = None) -> Sentence:
         """A reply to the turns in `context`, oldest first."""
         return self.generate_all([{"context": context, "marker": marker}], seed)[0]
 
@@ -136,14 +150,22 @@ class Writer(abc.ABC):
         elif task == DIALOGUE:
             _check_context(record["context"])
         if "marker" in record:
-            self.backbone.marker_id(record["marker"])
+            self._marker_ids(record["marker"])
         elif not (writes_head and task == FREE_TEXT):
             raise UsageError(f"a marker is needed; this run knows {', '.join(self.markers)}")
 
-    def _job(self, record: Mapping[str, Any], number: int) -> Job:
-        marker = (
-            self.backbone.marker_id(record["marker"]) if "marker" in record else number % len(self.markers)
-        )
+    def _marker_ids(self, given: Any) -> list[int]:
+        names = given.split(",") if isinstance(given, str) and given not in self.markers else given
+        names = names if isinstance(names, list | tuple) and names else [names]
+        if len(names) > MAX_MARKERS:
+            raise UsageError(f"a sentence may have {MAX_MARKERS} markers, not {len(names):,}")
+        is_auto = [isinstance(name, str) and name.strip().lower() == AUTO for name in names]
+        return [
+            ANY_MARKER if auto else self.backbone.marker_id(name)
+            for name, auto in zip(names, is_auto, strict=True)
+        ]
+
+    def _job(self, record: Mapping[str, Any], marker: int, number: int) -> Job:
         if not self._writes_head(record):
             return Job(record["head"], (), marker, 0)
         if self.config.task == DIALOGUE:
@@ -151,24 +173,81 @@ class Writer(abc.ABC):
         return Job(None, (), marker, number)
 
     def _generate(self, records: Records, seed: int, first: int) -> list[Sentence]:
-        jobs = [self._job(record, number) for number, record in enumerate(records, first)]
         sentences: list[Sentence] = []
-        with progress("generate", len(jobs), "text", shown=len(jobs) > CHUNK_RECORDS) as bar:
-            for start in range(0, len(jobs), CHUNK_RECORDS):
-                chunk = jobs[start : start + CHUNK_RECORDS]
-                for job, (head, tail, truncated) in zip(chunk, self.clauses(chunk, seed), strict=True):
-                    marker = self.markers[job.marker]
-                    joined = self.backbone.spelling.sentence(head, marker, tail)
-                    sentences.append(Sentence(head, marker, tail, joined, truncated))
-                bar.update(len(chunk))
+        with progress("generate", len(records), "text", shown=len(records) > CHUNK_RECORDS) as bar:
+            for start in range(0, len(records), CHUNK_RECORDS):
+                chains = self._chains(records[start : start + CHUNK_RECORDS], seed, first + start)
+                sentences += map(self._sentence, chains)
+                bar.update(len(chains))
         return sentences
+
+    def _chains(self, records: Records, seed: int, first: int) -> list[list[Link]]:
+        """Each tail is the head of the next clause (section 8)."""
+        markers = [
+            self._marker_ids(record["marker"]) if "marker" in record else [number % len(self.markers)]
+            for number, record in enumerate(records, first)
+        ]
+        chains: list[list[Link]] = [[] for _ in records]
+        for depth in range(max(map(len, markers))):
+            going = [at for at, each in enumerate(markers) if depth < len(each)]
+            jobs = [
+                Job(chains[at][-1].tail, (), markers[at][depth], 0)
+                if depth
+                else self._job(records[at], markers[at][0], first + at)
+                for at in going
+            ]
+            before = [chains[at][-1].marker if depth else None for at in going]
+            for at, link in zip(going, self._links(jobs, before, seed), strict=True):
+                chains[at].append(link)
+        return chains
+
+    def _links(self, jobs: Sequence[Job], before: Sequence[str | None], seed: int) -> Iterator[Link]:
+        """Where any marker will do, each is tried. The encoder's mean guess over all the tries wins."""
+        every, positions = range(len(self.markers)), self.config.model.positions
+        tries = [
+            [
+                dataclasses.replace(job, marker=each)
+                for each in (every if job.marker == ANY_MARKER else [job.marker])
+            ]
+            for job in jobs
+        ]
+        written = iter(self.clauses(list(itertools.chain(*tries)), seed))
+        options = [
+            [
+                Link(head, self.markers[job.marker], tail, cut)
+                for job, (head, tail, cut) in zip(each, written, strict=False)
+            ]
+            for each in tries
+        ]
+        doubtful = [link._asdict() for each in options if len(each) > 1 for link in each]
+        pairs = make_pairs(doubtful, self.backbone, positions)
+        shares = iter(marker_shares(self.open_encoder(), pairs, positions) if pairs else ())
+        for each, last in zip(options, before, strict=True):
+            fit = sum(itertools.islice(shares, len(each))) if len(each) > 1 else 1
+            yield each[np.argmax(fit * np.array([link.marker != last for link in each]))]
+
+    def _sentence(self, chain: Sequence[Link]) -> Sentence:
+        spelling, (head, marker, tail, _) = self.backbone.spelling, chain[0]
+        for link in chain[1:]:
+            tail = spelling.joined(tail, link.marker, link.tail)
+        _, markers, clauses, cuts = zip(*chain, strict=True)
+        return Sentence(
+            head, marker, tail, spelling.sentence(head, marker, tail), any(cuts), markers, clauses
+        )
 
     def _rows(self, records: Records, inputs: Records, sentences: Sequence[Sentence]) -> list[dict[str, Any]]:
         rows = []
         for record, given, written in zip(records, inputs, sentences, strict=True):
             row = {key: value for key, value in record.items() if key not in GENERATED}
+            asked = self._marker_ids(given["marker"]) if "marker" in given else [0]
             if self._writes_head(given):
                 row |= zip(GENERATED, (written.head, written.marker), strict=True)
+            if len(asked) > 1 or ANY_MARKER in asked:
+                row |= {
+                    "generated_marker": written.marker,
+                    "markers": written.markers,
+                    "clauses": written.clauses,
+                }
             rows.append(
                 row
                 | {"prediction": written.tail, "sentence": written.sentence, "truncated": written.truncated}
@@ -182,6 +261,7 @@ class TailWriter(Writer):
     def __init__(self, backbone: Backbone, config: ConfigDict, head_generator: HeadGenerator | None) -> None:
         super().__init__(backbone, config)
         self.head_generator = head_generator
+        self.tail_vocabulary: Any = backbone.vocabulary
 
     @abc.abstractmethod
     def for_tails(
@@ -196,10 +276,13 @@ class TailWriter(Writer):
 
     def clauses(self, jobs: Sequence[Job], seed: int) -> list[Written]:
         heads, markers = self._heads(jobs, seed), [job.marker for job in jobs]
-        spelt = map(self.backbone.spelling.clause, heads)
+        spelt = (self.backbone.spelling.clause(head).lower() for head in heads)
         seeds = [content_seed(seed, *both) for both in zip(spelt, markers, strict=True)]
         tails = self.decode(*self.for_tails(heads, markers, seeds), seeds)
-        return [(head, self.text(row.tokens), row.truncated) for head, row in zip(heads, tails, strict=True)]
+        return [
+            (head, self.backbone.spelling.clause(self.tail_vocabulary.decode(row.tokens)), row.truncated)
+            for head, row in zip(heads, tails, strict=True)
+        ]
 
     def _heads(self, jobs: Sequence[Job], seed: int) -> list[str]:
         wanted = [job for job in jobs if job.head is None]

@@ -19,6 +19,8 @@ from input_pipeline.settings import LIST_FIELDS
 
 _PHRASE_SEPARATORS = ("<s>", ";", "|", "\n", "\t", ",")
 _ROWS_SEARCHED = 1000
+_LIST_MARK = re.compile(r"^\s*(?:\d+[.)]|[-*•])\s+")
+_JOINED = {"prefix": " ", "marker": ", "}  # texts that may come as lists
 _QUOTED = r"""(?:"(?:[^"\\]|\\.)*+"|'(?:[^'\\]|\\.)*+')"""
 _PRINTED_LIST = re.compile(rf"\[\s*+(?:{_QUOTED}\s*+,?\s*+)*+\]")
 
@@ -63,6 +65,12 @@ def split_phrases(cell: str, separator: str) -> list[str]:
     return [phrase for piece in pieces if (phrase := tidy(piece))]
 
 
+def split_outline(sentences: Sequence[str], usual: str = ",") -> list[list[str]]:
+    """Commas part phrases only where neither the outline nor the `usual` way has semicolons."""
+    separator = ";" if ";" in "".join([usual, *sentences]) else ","
+    return [split_phrases(sentence, separator) for sentence in sentences]
+
+
 def _field_of_column(
     names: Sequence[str], columns: Columns, required: Sequence[str], optional: Sequence[str], place: str
 ) -> dict[str, str]:
@@ -78,6 +86,12 @@ def _field_of_column(
 def _value(field: str, value: Any, separator: str, place: str) -> Any:
     if value is None:
         return None
+    if field == "outline":
+        return _outline(value, separator, place)
+    if field in _JOINED and isinstance(value, str) and _PRINTED_LIST.fullmatch(value.strip()):
+        value = _list_in_cell(field, value.strip(), separator, place)
+    if field in _JOINED and isinstance(value, list) and all(isinstance(item, str) for item in value):
+        value = _JOINED[field].join(value)
     if field in LIST_FIELDS:
         if isinstance(value, str):
             return _list_in_cell(field, value.strip(), separator, place)
@@ -91,6 +105,27 @@ def _value(field: str, value: Any, separator: str, place: str) -> Any:
     return tidy(value)
 
 
+def _outline(value: Any, separator: str, place: str) -> list[list[str]] | None:
+    """In a cell: a printed list of lists, or a line for each sentence, or sentences parted by "|"."""
+    if isinstance(value, str) and re.match(r"\s*\[\s*[\[\]]", value):
+        inside = value.strip()[1:].removesuffix("]")
+        if not value.strip().endswith("]") or _PRINTED_LIST.sub("", inside).strip(", \t\r\n"):
+            raise DataError(f"{place}: 'outline' starts like a list, but is not a list of lists: {value:.60}")
+        value = _PRINTED_LIST.findall(inside)
+    elif isinstance(value, str) and not value.lstrip().startswith("["):
+        lines = [_LIST_MARK.sub("", line) for line in value.splitlines() if line.strip()]
+        if len(lines) > 1 and "|" in value:
+            raise DataError(
+                f"{place}: 'outline' parts sentences by both lines and |; use one, and ; for phrases"
+            )
+        return split_outline(lines[0].strip("| ").split("|") if len(lines) == 1 else lines, separator) or None
+    elif not isinstance(value, list) or not all(isinstance(sentence, list) for sentence in value):
+        raise DataError(f"{place}: 'outline' must be a list of lists of phrases, but is {value!r:.60}")
+    return [
+        _value("keyphrases", sentence, separator, f"{place}, outline") or [] for sentence in value
+    ] or None
+
+
 def _list_in_cell(field: str, cell: str, separator: str, place: str) -> list[str] | None:
     if not cell:
         return None
@@ -98,7 +133,7 @@ def _list_in_cell(field: str, cell: str, separator: str, place: str) -> list[str
         return _value(field, [_unquoted(item, place) for item in re.findall(_QUOTED, cell)], separator, place)
     if re.match(r"""\[\s*["'\[{]""", cell):
         raise DataError(f"{place}: '{field}' starts like a list, but is not a list of strings: {cell:.60}")
-    return split_phrases(cell, separator if field == "keyphrases" else "\n")
+    return split_phrases(cell, (separator or ";") if field.endswith("keyphrases") else "\n")
 
 
 def _unquoted(literal: str, place: str) -> str:
@@ -117,10 +152,10 @@ def _is_json(literal: str) -> bool:
 
 
 def _phrase_separator(rows: Iterable[tuple[str, Record]], columns: Columns) -> str:
-    """The one that most cells use, so that "Paris, France" stays whole in a file that uses semicolons."""
+    """The one that most cells use, if any, so that "Paris, France" stays whole among semicolons."""
     votes: Counter[str] = Counter()
     for place, row in rows:
         cell = row.get(columns.find("keyphrases", row, place) or "")
         if isinstance(cell, str):
             votes.update([separator for separator in _PHRASE_SEPARATORS if separator in cell.strip()][:1])
-    return max(_PHRASE_SEPARATORS, key=votes.__getitem__) if votes else ";"
+    return max(_PHRASE_SEPARATORS, key=votes.__getitem__) if votes else ""

@@ -15,7 +15,7 @@ from nlg_jax.backbones.attention import Memory
 from nlg_jax.backbones.dropout import NO_DROPOUT, Dropout
 from nlg_jax.backbones.layers import TokenTable, layer_norm, normal
 from nlg_jax.backbones.packing import Packing
-from nlg_jax.backbones.transformer import Layer, LayerShape
+from nlg_jax.backbones.transformer import Layer, LayerShape, step
 
 POSITION_OFFSET = 2  # BART never uses the first two rows of its position tables
 
@@ -95,19 +95,11 @@ class Bart(nnx.Module):
             x = layer(x, packing, layer.remember(x, packing), memory, causal=True, dropout=dropout)
         return x
 
-    def empty_cache(self, rows: int, length: int) -> list[Memory]:
-        return [layer.attention.empty_memory(rows, length) for layer in self.decoder.layers]
-
     def decode_step(
         self, token: Array, position: Array, cache: Sequence[Memory], source: Sequence[Memory]
     ) -> tuple[Array, list[Memory]]:
         """`decode` for one more token in each row."""
-        packing = Packing(jnp.ones((token.size, 1), bool))
-        x, new_cache = self._embed(self.decoder, token, position), []
-        for layer, past, memory in zip(self.decoder.layers, cache, source, strict=True):
-            new_cache.append(past.write(layer.remember(x, packing), position))
-            x = layer(x, packing, new_cache[-1], memory)
-        return x, new_cache
+        return step(self.decoder.layers, self._embed(self.decoder, token, position), position, cache, source)
 
     def packing(self, ids: Array, capacity: int | None = None) -> Packing:
         pretrained.check_length(ids, self.config.max_position_embeddings)

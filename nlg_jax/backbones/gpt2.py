@@ -2,6 +2,7 @@
 
 import dataclasses
 import os
+from collections.abc import Sequence
 from typing import ClassVar, Self
 
 import jax.numpy as jnp
@@ -10,9 +11,11 @@ from jax import Array
 from jax.typing import ArrayLike, DTypeLike
 
 from nlg_jax.backbones import pretrained, weight_names
+from nlg_jax.backbones.attention import Memory
+from nlg_jax.backbones.dropout import NO_DROPOUT, Dropout
 from nlg_jax.backbones.layers import TokenTable, layer_norm, normal
 from nlg_jax.backbones.packing import Packing
-from nlg_jax.backbones.transformer import Layer, LayerShape
+from nlg_jax.backbones.transformer import Layer, LayerShape, step
 
 
 @dataclasses.dataclass(frozen=True)
@@ -47,13 +50,24 @@ class Gpt2(nnx.Module):
         config = Gpt2Config.from_pretrained(name)
         return pretrained.load(lambda: cls(config, dtype=dtype, rngs=nnx.Rngs(0)), name, weight_names.gpt2)
 
-    def decode(self, ids: Array, packing: Packing) -> Array:
-        """GPT-2 has no pad id, so the caller says which cells are real."""
+    def decode(
+        self, ids: Array, packing: Packing, added: Array | float = 0.0, dropout: Dropout = NO_DROPOUT
+    ) -> Array:
+        """GPT-2 has no pad id, so the caller says which cells are real. `added` joins the embeddings."""
         pretrained.check_length(ids, self.config.n_positions)
-        x = self.tokens.embed(packing.pack(ids)) + self.positions[packing.positions()]
+        x = dropout(self.tokens.embed(packing.pack(ids)) + self.positions[packing.positions()] + added)
         for layer in self.layers:
-            x = layer(x, packing, layer.remember(x, packing), causal=True)
+            x = layer(x, packing, layer.remember(x, packing), causal=True, dropout=dropout)
         return self.output_norm(x)
+
+    def decode_step(
+        self, token: Array, position: Array, cache: Sequence[Memory], added: Array | float = 0.0
+    ) -> tuple[Array, list[Memory]]:
+        """`decode` for one more token in each row."""
+        x, new_cache = step(
+            self.layers, self.tokens.embed(token) + self.positions[position] + added, position, cache
+        )
+        return self.output_norm(x), new_cache
 
     def logits(self, ids: ArrayLike) -> Array:
         """[batch, length, vocabulary]. Pad on the right, with any id."""

@@ -15,7 +15,7 @@ from flax import nnx
 from jax import Array
 from tokenizers import Tokenizer
 
-from nlg_jax import files
+from nlg_jax import files, hub
 from nlg_jax.backbones.layers import Model
 from nlg_jax.errors import UsageError
 from nlg_jax.run_folder import BACKBONE
@@ -77,7 +77,7 @@ def load(
     """The model that `build` describes, with the weights of `name`."""
     folder, model = locate(name), nnx.eval_shape(build)
     rows = model.tokens.bias.shape[0]  # type: ignore[attr-defined]
-    assign(model, grow_token_table(rename(read_tensors(folder)), rows), folder)
+    assign(model, grow_token_table(rename(read_tensors(*sorted(folder.glob("*.safetensors")))), rows), folder)
     return model
 
 
@@ -98,23 +98,12 @@ def locate(name: str | os.PathLike[str]) -> Path:
     """The folder of a model, given as a folder or a hub name."""
     folder = files.local_copy(name)
     if not folder.is_dir():
-        folder = _download(str(name))
+        # Subfolders hold exports for other runtimes.
+        folder = hub.download(str(name), ("*.json", "*.txt", "*.safetensors"), ("*/*",))
     for needed in ("config.json", "*.safetensors"):
         if not any(folder.glob(needed)):
             raise UsageError(f"{name} has no {needed}; transformers' save_pretrained writes one")
     return folder
-
-
-@functools.cache
-def _download(name: str) -> Path:
-    import huggingface_hub
-
-    try:
-        wanted = ["*.json", "*.txt", "*.safetensors"]  # subfolders hold exports for other runtimes
-        return Path(huggingface_hub.snapshot_download(name, allow_patterns=wanted, ignore_patterns=["*/*"]))
-    except (OSError, ValueError) as error:
-        cause = str(error).splitlines()[0]
-        raise UsageError(f"{name} is not a folder, and could not be fetched from the hub: {cause}") from error
 
 
 def read_config(folder: Path, model_type: str) -> dict[str, Any]:
@@ -146,9 +135,9 @@ def for_plain_text(tokenizer: Tokenizer) -> Tokenizer:
     return tokenizer
 
 
-def read_tensors(folder: Path) -> dict[str, np.ndarray]:
+def read_tensors(*paths: Path) -> dict[str, np.ndarray]:
     tensors = {}
-    for path in sorted(folder.glob("*.safetensors")):
+    for path in paths:
         try:
             tensors.update(safetensors.numpy.load_file(path))
         except safetensors.SafetensorError as error:

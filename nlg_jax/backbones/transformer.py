@@ -1,9 +1,11 @@
 """The one Transformer layer, which BART, BERT and GPT-2 each shape in their own way."""
 
-from collections.abc import Callable
+import itertools
+from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
 import jax
+import jax.numpy as jnp
 from flax import nnx
 from jax import Array
 from jax.typing import DTypeLike
@@ -70,3 +72,18 @@ class Layer(nnx.Module):
             return add(x, feed_forward, self.output_norm)
 
         return jax.checkpoint(whole)(x) if self.remat else whole(x)
+
+
+def empty_cache(layers: Iterable[Layer], rows: int, length: int) -> list[Memory]:
+    return [layer.attention.empty_memory(rows, length) for layer in layers]
+
+
+def step(
+    layers: Iterable[Layer], x: Array, position: Array, cache: Sequence[Memory], source: Sequence[Memory] = ()
+) -> tuple[Array, list[Memory]]:
+    """One more token in each row, each at its own position."""
+    packing, new_cache = Packing(jnp.ones((len(x), 1), bool)), []
+    for layer, past, memory in itertools.zip_longest(layers, cache, source):
+        new_cache.append(past.write(layer.remember(x, packing), position))
+        x = layer(x, packing, new_cache[-1], memory)
+    return x, new_cache

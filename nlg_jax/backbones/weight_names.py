@@ -25,6 +25,22 @@ BART = {
     r"fc1": "expand",
     r"fc2": "contract",
 } | _LAST
+FROM_BART = {
+    r"^bart\.": "model.",
+    r"tokens\.embedding": "shared.weight",
+    r"model\.tokens\.bias": "final_logits_bias",
+    r"positions": "embed_positions.weight",
+    r"input_norm": "layernorm_embedding",
+    r"output_norm": "final_layer_norm",
+    r"attention_norm": "attention_layer_norm",
+    r"cross_attention": "encoder_attn",
+    r"attention": "self_attn",
+    r"\.([qkv])(uery|ey|alue)\.": r".\1_proj.",
+    r"\.output\.": ".out_proj.",
+    r"expand": "fc1",
+    r"contract": "fc2",
+    r"\.(kernel|scale)$": ".weight",
+}
 BERT = {
     r"^bert\.": "",
     r"\.gamma$": ".weight",  # the first checkpoints keep TensorFlow's names
@@ -58,6 +74,15 @@ GPT2 = {
 
 def bart(tensors: Tensors) -> dict[str, np.ndarray]:
     return _transpose_kernels(_rename(tensors, BART))
+
+
+def from_bart(weights: Tensors, vocab_size: int) -> dict[str, np.ndarray]:
+    """The way back, for a model whose only part is its `bart`."""
+    tensors = _rename(_transpose_kernels(weights), FROM_BART)
+    return tensors | {
+        "model.shared.weight": tensors["model.shared.weight"][:vocab_size],
+        "final_logits_bias": tensors["final_logits_bias"][None, :vocab_size],
+    }
 
 
 def bert(tensors: Tensors) -> dict[str, np.ndarray]:

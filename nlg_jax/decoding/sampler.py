@@ -34,6 +34,7 @@ class Sampling:
     top_p: float
     min_tokens: int
     max_tokens: int
+    copies: int = 1  # rows for each input, which share its `start`
 
     @classmethod
     def of(cls, decode: ConfigDict, prompt: tuple[int, ...], end_token: int) -> Self:
@@ -53,7 +54,7 @@ class Slots(NamedTuple):
 
 
 class Finished(NamedTuple):
-    number: int  # of the input
+    number: int  # input * copies + copy
     slot: int  # its row in the decoder's state
     tokens: list[int]  # with the prompt, without the end token
     truncated: bool
@@ -66,23 +67,26 @@ def sample(
     sampling: Sampling,
     batch_size: int,
 ) -> Iterator[tuple[list[Finished], Any]]:
-    """Decodes one row for each seed. Yields rows as they finish, with the state, which lasts until the next.
+    """Decodes the input of each seed. Yields rows as they finish, with the state, which lasts until the next.
 
     `make_inputs(indices, rows)` gives the inputs at `indices`, padded to `rows`, for `decoder.start`. Later
     ones may be wider, but not narrower; the state is then padded with zeros.
     """
-    size = min(batch_size, 1 << (len(seeds) - 1).bit_length())  # few shapes, for any number of inputs
-    group = -(-size // REFILL_GROUPS)
-    owner = np.full(size, -1)  # the input in each slot
+    copies = sampling.copies
+    at_once = min(max(batch_size // copies, 1), 1 << (len(seeds) - 1).bit_length())  # few shapes
+    size, group = at_once * copies, -(-at_once // REFILL_GROUPS) * copies
+    owner = np.full(size, -1)  # the number of the row in each slot
     admitted, slots = 0, None
     while admitted < len(seeds) or (owner >= 0).any():
         while admitted < len(seeds) and len(free := np.flatnonzero(owner < 0)) >= group:
-            indices = range(admitted, min(admitted + group, len(seeds)))
-            draws = np.zeros((group, sampling.length), np.float32)
-            draws[: len(indices)] = [draws_for(seeds[index], sampling.length) for index in indices]
-            fresh = _start(decoder, make_inputs(indices, group), draws, len(indices), sampling)
+            indices = range(admitted, min(admitted + group // copies, len(seeds)))
+            numbers = range(indices.start * copies, indices.stop * copies)
+            draws = np.zeros((group // copies, copies * sampling.length), np.float32)
+            draws[: len(indices)] = [draws_for(seeds[index], draws.shape[1]) for index in indices]
+            inputs = make_inputs(indices, len(draws))
+            fresh = _start(decoder, inputs, draws.reshape(group, -1), len(numbers), sampling)
             slots = _insert(slots and jax.tree.map(_widened, slots, fresh), fresh, free[:group], size)
-            owner[free[: len(indices)]] = indices
+            owner[free[: len(numbers)]] = numbers
             admitted = indices.stop
         slots = _run(decoder, slots, size - group if admitted < len(seeds) else 0, sampling)
         tokens, position, live = jax.device_get((slots.tokens, slots.position, slots.live))
@@ -100,7 +104,7 @@ def sample(
 def _start(decoder: Decoder, inputs: Any, draws: Array, count: int, sampling: Sampling) -> Slots:
     rows = len(draws)
     tokens = jnp.tile(jnp.pad(jnp.array(sampling.prompt), (0, sampling.max_tokens)), (rows, 1))
-    state = decoder.start(inputs, sampling.length)
+    state = jax.tree.map(lambda x: x.repeat(sampling.copies, axis=0), decoder.start(inputs, sampling.length))
     return Slots(state, tokens, draws, jnp.zeros(rows, jnp.int32), jnp.arange(rows) < count)
 
 

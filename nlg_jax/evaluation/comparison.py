@@ -32,7 +32,7 @@ class Comparison:
         self.scores = {name: mean_scores(each) for name, each in decodes.items()}
         self.estimates: dict[str, dict[str, Estimate]] = {name: {} for name in systems}
         weights = significance.resampling_weights(groups)
-        for key in self.scores[self.reference]:
+        for key in dict.fromkeys(key for scores in self.scores.values() for key in scores):
             tallies = {
                 name: [tally for scores in each if isinstance(tally := scores[key], Tally)]
                 for name, each in decodes.items()
@@ -40,7 +40,9 @@ class Comparison:
             }
             # A score by marker, say, has only some of the examples.
             if all(each and len(each[0].counts) == len(groups) for each in tallies.values()):
-                found = significance.estimate(tallies, self.reference, weights, style.directions.get(key, 1))
+                found = significance.estimate(
+                    tallies, next(iter(tallies)), weights, style.directions.get(key, 1)
+                )
                 for name, estimate in found.items():
                     self.estimates[name][key] = estimate
 
@@ -57,8 +59,8 @@ class Comparison:
     def grids(self) -> list[Grid]:
         tables = self.present(self.style.tables)
         grids = [self._grid(table.title, table, self._score) for table in tables]
-        if len(self.scores) > 1:
-            others = tables[0]._replace(systems=list(self.scores)[1:])
+        if rest := [name for name in tables[0].systems if name != self.reference]:
+            others = tables[0]._replace(systems=rest)
             grids.append(self._grid(f"Paired differences from {self.reference}", others, self._difference))
         if any(len(seeds) > 1 for seeds in self._seeds.values()):
             grids.append(self._grid("Standard deviations over seeds", tables[0], self._deviation))
@@ -70,6 +72,7 @@ class Comparison:
         for table in tables:
             systems = [name for name in table.systems or self.scores if name in self.scores]
             keys = [key for key in table.keys if any(key in self.scores[name] for name in systems)]
+            systems = [name for name in systems if any(key in self.scores[name] for key in keys)]
             if keys and len(systems) > bool(table.systems):
                 cut.append(Table(table.title, keys, systems))
         return cut
@@ -91,7 +94,7 @@ class Comparison:
         return Cell(self._number(key, value) + "*" * estimate.leads, self._range(key, estimate.interval))
 
     def _difference(self, name: str, key: str) -> Cell:
-        if (estimate := self.estimates[name].get(key)) is None:
+        if (estimate := self.estimates[name].get(key)) is None or key not in self.scores[self.reference]:
             return Cell("–")
         p = "p < 0.001" if estimate.welch_p < 0.001 else f"p = {estimate.welch_p:.3f}"
         return Cell(

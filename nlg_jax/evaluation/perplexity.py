@@ -6,21 +6,18 @@ from collections.abc import Sequence
 
 import jax
 import jax.numpy as jnp
-from flax import nnx
 from jax import Array
-from tokenizers import Tokenizer, models, pre_tokenizers
+from tokenizers import Tokenizer
 
 from nlg_jax import hosts
-from nlg_jax.backbones import Gpt2, Gpt2Config, pretrained
+from nlg_jax.backbones import Gpt2, Gpt2Config, gpt2_choice, pretrained
 from nlg_jax.backbones.layers import for_inference
 from nlg_jax.backbones.matmul import compute_dtype
 from nlg_jax.backbones.packing import Packing
 from nlg_jax.evaluation.tallies import Tally
 from nlg_jax.inference import map_rows
-from nlg_jax.settings import LANGUAGE_MODEL, TINY
+from nlg_jax.settings import LANGUAGE_MODEL
 from nlg_jax.training.cross_entropy import token_cross_entropy
-
-TINY_CONFIG = Gpt2Config(vocab_size=257, n_embd=64, n_layer=1, n_head=8, bos_token_id=256)  # reads bytes
 
 
 class LanguageModel:
@@ -53,13 +50,7 @@ class LanguageModel:
 def load(name: str) -> LanguageModel | None:
     if not all(hosts.on_each(lambda: is_available(name))):
         return None
-    if name != TINY:
-        tokenizer = pretrained.for_plain_text(pretrained.read_tokenizer(pretrained.locate(name)))
-        return LanguageModel(Gpt2.from_pretrained(name, dtype=compute_dtype("auto")), tokenizer)
-    alphabet = sorted(pre_tokenizers.ByteLevel.alphabet())
-    tokenizer = Tokenizer(models.BPE({byte: index for index, byte in enumerate(alphabet)}, []))
-    tokenizer.pre_tokenizer = pre_tokenizers.ByteLevel()
-    return LanguageModel(nnx.jit(lambda rngs: Gpt2(TINY_CONFIG, rngs=rngs))(nnx.Rngs(0)), tokenizer)
+    return LanguageModel(gpt2_choice.build(name, compute_dtype("auto"), 0), gpt2_choice.fetch(name)[1])
 
 
 def is_available(name: str) -> bool:

@@ -43,10 +43,10 @@ def write_report(
 
 
 def render(template: str, **values: Any) -> str:
-    """Fills a template, escaping every value as HTML."""
+    """Fills a template. An HTML page has every value escaped."""
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader(__package__, "templates"),
-        autoescape=True,
+        autoescape=not template.endswith(".md"),
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,

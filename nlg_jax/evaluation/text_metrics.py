@@ -4,13 +4,13 @@ import functools
 import itertools
 import logging
 import types
+from collections import Counter
 from collections.abc import Sequence
 
 import nltk
 import sentencex
 from nltk.corpus.reader import CorpusReader, WordNetCorpusReader
 from nltk.corpus.util import LazyCorpusLoader
-from nltk.translate.bleu_score import modified_precision
 from nltk.translate.meteor_score import single_meteor_score
 from rapidfuzz.distance import LCSseq
 from rouge_score.rouge_scorer import RougeScorer
@@ -119,12 +119,14 @@ def _stems(chunk: str) -> Tokens:
 
 def _bleu(predictions: Sequence[Tokens], references: Sequence[Tokens]) -> dict[str, float]:
     def count(prediction: Tokens, reference: Tokens) -> list[int]:
-        precisions = (modified_precision([reference], prediction, n) for n in (1, 2, 3))  # not reduced
-        return [
-            len(prediction),
-            len(reference),
-            *(x for p in precisions for x in (p.numerator, p.denominator)),
-        ]
+        row = [len(prediction), len(reference)]
+        for n in (1, 2, 3):
+            written, wanted = (Counter(nltk.ngrams(tokens, n)) for tokens in (prediction, reference))
+            row += (
+                sum(min(written[each], wanted[each]) for each in written.keys() & wanted),
+                max(written.total(), 1),
+            )
+        return row
 
     counts = list(map(count, predictions, references))
     return {f"bleu{n}": Tally("bleu", [row[: 2 + 2 * n] for row in counts]) for n in (2, 3)}

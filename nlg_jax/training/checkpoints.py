@@ -1,5 +1,6 @@
 """Orbax checkpoints. The latest is kept for resuming, and the best by validation loss for use."""
 
+import contextlib
 import functools
 import itertools
 import logging
@@ -16,7 +17,8 @@ import orbax.checkpoint as ocp
 from flax import nnx
 
 from nlg_jax import files, hosts, run_folder
-from nlg_jax.backbones.layers import Model
+from nlg_jax.backbones import pretrained, weight_names
+from nlg_jax.backbones.layers import VOCABULARY_MULTIPLE, Model
 from nlg_jax.errors import UsageError
 from nlg_jax.files import Path
 from nlg_jax.training.mesh import dotted
@@ -133,9 +135,11 @@ def best_model(folder: Path, build: Callable[[nnx.Rngs], Model]) -> Model:
 
 def best_parameters(folder: Path, like: Any, growing: bool = False) -> Any:
     """With `growing`, a stored token table may be shorter than in `like`, whose further rows are kept."""
-    losses = hosts.on_leader(lambda: _survey(directory(folder), tidy=False))
     device = jax.sharding.SingleDeviceSharding(jax.local_devices()[0])
     shapes = jax.tree.map(lambda x: jax.ShapeDtypeStruct(x.shape, x.dtype, sharding=device), like)
+    if (exported := files.to_path(folder) / run_folder.WEIGHTS).exists():
+        return jax.tree.map(_grown, _read_exported(exported, shapes, growing), like)
+    losses = hosts.on_leader(lambda: _survey(directory(folder), tidy=False))
     for step in _best_first(losses):
         if parts := _restore(directory(folder) / str(step), {"params": shapes}, growing):
             return jax.tree.map(_grown, parts["params"], like)
@@ -143,6 +147,30 @@ def best_parameters(folder: Path, like: Any, growing: bool = False) -> Any:
         "no checkpoint that can be read" if losses else "no checkpoint yet; run the training command first"
     )
     raise UsageError(f"{folder} has {cause}")
+
+
+def stored_parameters(folder: Path) -> dict[str, np.ndarray]:
+    """The best weights by dotted path, whatever model they belong to."""
+    like = None
+    for step in _best_first(_survey(directory(folder), tidy=False)):
+        with contextlib.suppress(OSError, ValueError, KeyError):  # `best_parameters` names the damage
+            like = (
+                like
+                or ocp.StandardCheckpointHandler().metadata(directory(folder) / str(step) / "params").tree
+            )
+    return {
+        dotted(path): np.asarray(x) for path, x in jax.tree.leaves_with_path(best_parameters(folder, like))
+    }
+
+
+def _read_exported(path: Path, like: Any, growing: bool) -> Any:
+    weights = pretrained.read_tensors(files.local_copy(path))
+    if "final_logits_bias" in weights:  # in transformers' layout
+        rows = -(-weights["final_logits_bias"].size // VOCABULARY_MULTIPLE) * VOCABULARY_MULTIPLE
+        weights = {"bart": pretrained.grow_token_table(weight_names.bart(weights), rows)}  # type: ignore[dict-item]
+    _as_stored(like, weights, growing, path)
+    by_path = {dotted(key): x for key, x in jax.tree.leaves_with_path(weights)}
+    return jax.tree.map_with_path(lambda key, _: jnp.asarray(by_path[dotted(key)]), like)
 
 
 def _best_first(losses: Mapping[int, float]) -> list[int]:

@@ -4,29 +4,24 @@ from collections.abc import Mapping
 from typing import Any
 
 from ml_collections import ConfigDict
-from sklearn.feature_extraction.text import TfidfVectorizer
 
 from nlg_jax import files, hosts
 from nlg_jax.stages import Stages, stage_folder
 from planet_jax.backbone import Backbone
+from planet_jax.config import INDEX
+from planet_jax.similarity import Index
 from planet_jax.texts import Records, Text, TextWriter
 
-STAGE, TEXTS = "index", "texts.jsonl"
-QUERIES_AT_ONCE = 256
+TEXTS = "texts.jsonl"
 
 
 class Retriever(TextWriter):
     def __init__(self, config: ConfigDict, known: Records) -> None:
         super().__init__(config)
-        self._known, self._weights = known, TfidfVectorizer(sublinear_tf=True, token_pattern=r"\w+")
-        self._vectors = self._weights.fit_transform(f"{row['statement']} {row['target']}" for row in known)
+        self._known, self._index = known, Index(f"{row['statement']} {row['target']}" for row in known)
 
     def write(self, records: Records, seed: int) -> list[Text]:
-        queries, nearest = self._weights.transform(map(_query, records)), []
-        for start in range(0, len(records), QUERIES_AT_ONCE):
-            nearest += (
-                (queries[start : start + QUERIES_AT_ONCE] @ self._vectors.T).toarray().argmax(1).tolist()
-            )
+        nearest = [int(each.argmax()) for each in self._index.similarities(list(map(_query, records)))]
         return [
             Text.unplanned(self._known[at]["target"], record.get("keyphrases", ()))
             for at, record in zip(nearest, records, strict=True)
@@ -41,9 +36,9 @@ def train(config: ConfigDict, splits: Mapping[str, Records], stages: Stages, bac
     """Keeps the training texts in the run, so that it opens without its data."""
     rows = ({field: row[field] for field in ("statement", "target")} for row in splits["train"])
     stages.do(
-        STAGE, None, lambda folder: hosts.on_leader(lambda: files.write_json_lines(folder / TEXTS, rows))
+        INDEX, None, lambda folder: hosts.on_leader(lambda: files.write_json_lines(folder / TEXTS, rows))
     )
 
 
 def load(config: ConfigDict, folder: files.Path, backbone: Backbone) -> Retriever:
-    return Retriever(config, files.read_json_lines(stage_folder(folder, STAGE) / TEXTS))
+    return Retriever(config, files.read_json_lines(stage_folder(folder, INDEX) / TEXTS))

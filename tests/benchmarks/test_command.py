@@ -49,9 +49,10 @@ def test_it_runs_offline_without_the_data_and_metric_packages(tmp_path, pytestco
 
 def test_the_rows_that_need_a_full_installation(capsys):
     sizes = "--sample-batch=1 --batches=1 --tokens=4 --texts=2 --predictions=20 --repeats=1 --dtypes=float32"
-    main(["--tiny", "--rows", "sample", "mask", "judge", "perplexity", "evaluate", *sizes.split()])
+    rows = "sample steering mask judge coherence perplexity evaluate"
+    main(["--tiny", "--inputs=short", "--rows", *rows.split(), *sizes.split()])
     output = capsys.readouterr().out
-    assert len(table_rows(output)) == 2 + 6 and "CTranslate2 float32" in output
+    assert len(table_rows(output)) == 2 + 10 and "CTranslate2 float32" in output
     assert float(re.search(r"differ by at most (\S+)", output)[1]) < 1e-9
 
 

@@ -232,3 +232,32 @@ def test_a_record_past_the_limit_is_refused_without_being_held(write, monkeypatc
 def test_nesting_within_the_limit_is_read(write):
     nested = "[" * (json_files.MAX_NESTING - 1) + "]" * (json_files.MAX_NESTING - 1)
     assert records_of(write("a.jsonl", GOOD.replace("}", f', "a": {nested}, "b": []}}')))[0]["b"] == []
+
+
+def outline_in(tmp_path, cell, keyphrases=""):
+    with open(tmp_path / "in.csv", "w", newline="") as file:
+        csv.writer(file).writerows([["statement", "keyphrases", "outline"], ["Ban cars", keyphrases, cell]])
+    return read_records(tmp_path / "in.csv", ["statement"], ["keyphrases", "outline"])[0].get("outline")
+
+
+@pytest.mark.parametrize(
+    "cell",
+    [
+        '[["bus lanes", "air"], ["shops"]]',
+        "[['bus lanes', 'air'], ['shops'],]",
+        "bus lanes; air | shops",
+        "| bus lanes, air | shops |",
+        "bus lanes, air\r\n\r\nshops\n",
+        "1. bus lanes; air\n2. shops",
+    ],
+)
+def test_an_outline_is_read_as_people_type_it(tmp_path, cell):
+    assert outline_in(tmp_path, cell) == [["bus lanes", "air"], ["shops"]]
+
+
+def test_an_outline_follows_its_files_separator_or_is_refused(tmp_path):
+    assert outline_in(tmp_path, "Paris, France | | Rome", "a; b") == [["Paris, France"], [], ["Rome"]]
+    assert outline_in(tmp_path, " ") is None
+    for cell in ("a|b\nc|d", '["a", "b"]', '[["a"], "b"]'):
+        with pytest.raises(DataError, match="'outline'"):
+            outline_in(tmp_path, cell)

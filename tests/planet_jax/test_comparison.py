@@ -210,3 +210,11 @@ def test_the_page_on_adding_a_system_works(folder, tmp_path):
     assert all(
         [[p] for p in row["keyphrases"]] == [s["keyphrases"] for s in row["sentences"]] for row in rows
     )
+
+
+@pytest.mark.parametrize("system", ["sepplan", "hierplan", "retrieval", "copy"])
+def test_each_baselines_export_writes_what_its_run_wrote(folder, system, tmp_path):
+    run_command(
+        ["export", f"--workdir={folder}/runs/{system}-0", f"--output={tmp_path}", "--with-training-text"]
+    )
+    assert planet_jax.load(tmp_path).predict(predictions(folder, system)) == predictions(folder, system)

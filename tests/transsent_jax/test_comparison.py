@@ -30,12 +30,13 @@ SETTINGS = {
     "heads.free_nats": 2,
     "heads.word_dropout": 0,
     "adversarial.batch_size": 8,
+    "fluent.max_steps": 1,
     "scoring.language_model": "",
 }
 SYSTEMS = {
-    "transfer": ["transsent", "printed_loss", "seq2seq", "phvm"],
-    "free_text": ["transsent", "printed_loss", "seq2seq", "vae", "leakgan"],
-    "dialogue": ["transsent", "printed_loss", "phvm", "cvae"],
+    "transfer": ["transsent", "printed_loss", "fluent", "seq2seq", "phvm"],
+    "free_text": ["transsent", "printed_loss", "fluent", "seq2seq", "vae", "leakgan"],
+    "dialogue": ["transsent", "printed_loss", "fluent", "phvm", "cvae"],
 }
 
 
@@ -163,3 +164,9 @@ def test_an_outside_file_needs_its_heads_and_is_then_scored_and_joined_like_ours
         row["sentence"] for row in rows
     ]
     assert files.read_json(copy / "significance.json")["mine"]["acc"]["difference_interval"] == [0, 0]
+
+
+def test_leakgans_export_writes_what_its_run_wrote(folder, tmp_path):
+    run_command(["export", f"--workdir={folder}/free_text/runs/leakgan-0", f"--output={tmp_path}"])
+    rows = predictions(folder, "free_text", "leakgan")
+    assert transsent_jax.load(tmp_path).predict_split(rows, 0, 0) == rows

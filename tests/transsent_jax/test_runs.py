@@ -6,6 +6,7 @@ import re
 import shutil
 from collections import Counter
 
+import numpy as np
 import pytest
 
 import planet_jax
@@ -218,3 +219,52 @@ def test_a_run_that_cannot_work_says_so_before_it_starts(data, transfer, tmp_pat
     assert "needs model.width=64" in refusal(capsys, train, "transfer", data, tmp_path, *more)
     assert "at most 254" in refusal(capsys, train, "transfer", data, tmp_path, "--config.model.positions=300")
     assert not (tmp_path / "config.json").exists()
+
+
+def test_each_further_marker_goes_on_from_the_last_tail(transfer, writer, capsys):
+    head = "We liked the tea with Maria."
+    first = writer.generate(head, "because")
+    second, both = writer.generate(first.tail, "but"), writer.generate(head, ["because", "but"])
+    assert (both.markers, both.clauses) == (("because", "but"), (first.tail, second.tail))
+    assert both.sentence == f"We liked the tea with Maria because they make tea well but {second.tail}"
+    assert generate(capsys, transfer, f"--head={head}", "--marker=because", "--marker=but") == [both.sentence]
+    with pytest.raises(UsageError, match="may have 16 markers"):
+        writer.generate(head, ["and"] * 17)
+
+
+def test_auto_takes_the_encoders_favourite_and_never_twice_in_a_row(writer, monkeypatch):
+    def shares(_judge, pairs, _positions):
+        return np.tile([0.1, 0.1, 0.5, 0.1, 0.2], (len(pairs), 1))
+
+    head = "We liked the tea with Maria."
+    (row,) = writer.predict([{"head": head, "marker": "Auto"}])
+    assert row["sentence"] == writer.generate(head, row["generated_marker"]).sentence
+    monkeypatch.setattr("transsent_jax.writer.marker_shares", shares)
+    assert writer.generate(head, "auto, auto") == writer.generate(head, ["because", "when"])
+
+
+def test_a_pretrained_decoder_writes_from_the_translated_vector(transfer, tmp_path):
+    data = files.read_json(transfer / "config.json")["data"]["path"]
+    more = ["max_steps=500", "learning_rate=5e-3", "batch_size=16"]
+    flags = [
+        *(f"--config.{key}={value}" for key, value in SETTINGS.items()),
+        *(f"--config.fluent.{x}" for x in more),
+    ]
+    run_command(
+        [
+            "--config=transfer:tiny,fluent",
+            f"--workdir={tmp_path}/run",
+            f"--config.data.path={data}",
+            f"--reuse={transfer}",
+            *flags,
+        ]
+    )
+    rows, results = (
+        files.read_json_lines(tmp_path / "run/predictions.jsonl"),
+        files.read_json(tmp_path / "run/results.json"),
+    )
+    assert results["tail_loss_shuffled"] > 2 * results["tail_loss"]
+    # Its tokens are bytes, so ten of them are only a tail's opening.
+    assert np.mean([row["tail"].lower().startswith(row["prediction"].lower()[:8]) for row in rows]) > 0.8
+    run_command(["export", f"--workdir={tmp_path}/run", f"--output={tmp_path}/export"])
+    assert transsent_jax.load(tmp_path / "export").predict(rows) == rows
