@@ -2,10 +2,11 @@
 
 import abc
 import dataclasses
+import functools
 import itertools
 import logging
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
 
 import jax
 import numpy as np
@@ -17,51 +18,18 @@ from nlg_jax.hashing import content_seed
 from nlg_jax.inference import map_arrays
 from nlg_jax.spreading import progress, spread
 from transsent_jax.backbone import Backbone, Records
+from transsent_jax.chains import ANY_MARKER, Chains, Job, Markers, Sentence, Written, marker_ids
 from transsent_jax.config import DIALOGUE, FREE_TEXT
 from transsent_jax.head_batches import draw_noise, encode_turns, turn_count
 from transsent_jax.head_generator import HeadGenerator
-from transsent_jax.marker_judge import MarkerJudge, make_pairs, marker_shares
+from transsent_jax.marker_judge import MarkerJudge
 from transsent_jax.vocabulary import END, START
 
 log = logging.getLogger(__name__)
 
 GENERATED = ("generated_head", "generated_marker")
-AUTO, ANY_MARKER = "auto", -1
-MAX_HEAD_CHARACTERS, MAX_MARKERS = 2000, 16
+MAX_HEAD_CHARACTERS = 2000
 CHUNK_RECORDS = 2048  # their encodings are in memory together
-
-
-@dataclasses.dataclass(frozen=True)
-class Sentence:
-    head: str
-    marker: str  # the first
-    tail: str  # all that follows it
-    sentence: str
-    truncated: bool  # whether decode.max_tokens cut a clause short
-    markers: tuple[str, ...]
-    clauses: tuple[str, ...]  # one after each marker
-
-
-@dataclasses.dataclass(frozen=True)
-class Job:
-    head: str | None  # None if it is to be written
-    context: Sequence[str]
-    marker: int  # or ANY_MARKER
-    number: int  # tells apart sentences that have no input of their own
-
-    def seed(self, seed: int) -> int:
-        return content_seed(seed, self.context, self.marker, self.number)
-
-
-Markers = str | Sequence[str]  # one, a list, or several parted by commas; each may be "auto"
-Written = tuple[str, str, bool]  # a head, a tail, and whether the tail was cut short
-
-
-class Link(NamedTuple):
-    head: str
-    marker: str
-    tail: str
-    truncated: bool
 
 
 class Writer(abc.ABC):
@@ -150,20 +118,9 @@ class Writer(abc.ABC):
         elif task == DIALOGUE:
             _check_context(record["context"])
         if "marker" in record:
-            self._marker_ids(record["marker"])
+            marker_ids(record["marker"], self.backbone)
         elif not (writes_head and task == FREE_TEXT):
             raise UsageError(f"a marker is needed; this run knows {', '.join(self.markers)}")
-
-    def _marker_ids(self, given: Any) -> list[int]:
-        names = given.split(",") if isinstance(given, str) and given not in self.markers else given
-        names = names if isinstance(names, list | tuple) and names else [names]
-        if len(names) > MAX_MARKERS:
-            raise UsageError(f"a sentence may have {MAX_MARKERS} markers, not {len(names):,}")
-        is_auto = [isinstance(name, str) and name.strip().lower() == AUTO for name in names]
-        return [
-            ANY_MARKER if auto else self.backbone.marker_id(name)
-            for name, auto in zip(names, is_auto, strict=True)
-        ]
 
     def _job(self, record: Mapping[str, Any], marker: int, number: int) -> Job:
         if not self._writes_head(record):
@@ -173,73 +130,29 @@ class Writer(abc.ABC):
         return Job(None, (), marker, number)
 
     def _generate(self, records: Records, seed: int, first: int) -> list[Sentence]:
+        jobs, further = [], []
+        for number, record in enumerate(records, first):
+            marker, *rest = marker_ids(
+                record.get("marker", self.markers[number % len(self.markers)]), self.backbone
+            )
+            jobs.append(self._job(record, marker, number))
+            further.append(rest)
+        write = functools.partial(self.clauses, seed=seed)
+        chains = Chains(write, lambda: self.open_encoder(), self.backbone, self.config.model.positions)
         sentences: list[Sentence] = []
-        with progress("generate", len(records), "text", shown=len(records) > CHUNK_RECORDS) as bar:
-            for start in range(0, len(records), CHUNK_RECORDS):
-                chains = self._chains(records[start : start + CHUNK_RECORDS], seed, first + start)
-                sentences += map(self._sentence, chains)
-                bar.update(len(chains))
+        with progress("generate", len(jobs), "text", shown=len(jobs) > CHUNK_RECORDS) as bar:
+            for start in range(0, len(jobs), CHUNK_RECORDS):
+                sentences += chains.sentences(
+                    jobs[(chunk := slice(start, start + CHUNK_RECORDS))], further[chunk]
+                )
+                bar.update(len(jobs[chunk]))
         return sentences
-
-    def _chains(self, records: Records, seed: int, first: int) -> list[list[Link]]:
-        """Each tail is the head of the next clause (section 8)."""
-        markers = [
-            self._marker_ids(record["marker"]) if "marker" in record else [number % len(self.markers)]
-            for number, record in enumerate(records, first)
-        ]
-        chains: list[list[Link]] = [[] for _ in records]
-        for depth in range(max(map(len, markers))):
-            going = [at for at, each in enumerate(markers) if depth < len(each)]
-            jobs = [
-                Job(chains[at][-1].tail, (), markers[at][depth], 0)
-                if depth
-                else self._job(records[at], markers[at][0], first + at)
-                for at in going
-            ]
-            before = [chains[at][-1].marker if depth else None for at in going]
-            for at, link in zip(going, self._links(jobs, before, seed), strict=True):
-                chains[at].append(link)
-        return chains
-
-    def _links(self, jobs: Sequence[Job], before: Sequence[str | None], seed: int) -> Iterator[Link]:
-        """Where any marker will do, each is tried. The encoder's mean guess over all the tries wins."""
-        every, positions = range(len(self.markers)), self.config.model.positions
-        tries = [
-            [
-                dataclasses.replace(job, marker=each)
-                for each in (every if job.marker == ANY_MARKER else [job.marker])
-            ]
-            for job in jobs
-        ]
-        written = iter(self.clauses(list(itertools.chain(*tries)), seed))
-        options = [
-            [
-                Link(head, self.markers[job.marker], tail, cut)
-                for job, (head, tail, cut) in zip(each, written, strict=False)
-            ]
-            for each in tries
-        ]
-        doubtful = [link._asdict() for each in options if len(each) > 1 for link in each]
-        pairs = make_pairs(doubtful, self.backbone, positions)
-        shares = iter(marker_shares(self.open_encoder(), pairs, positions) if pairs else ())
-        for each, last in zip(options, before, strict=True):
-            fit = sum(itertools.islice(shares, len(each))) if len(each) > 1 else 1
-            yield each[np.argmax(fit * np.array([link.marker != last for link in each]))]
-
-    def _sentence(self, chain: Sequence[Link]) -> Sentence:
-        spelling, (head, marker, tail, _) = self.backbone.spelling, chain[0]
-        for link in chain[1:]:
-            tail = spelling.joined(tail, link.marker, link.tail)
-        _, markers, clauses, cuts = zip(*chain, strict=True)
-        return Sentence(
-            head, marker, tail, spelling.sentence(head, marker, tail), any(cuts), markers, clauses
-        )
 
     def _rows(self, records: Records, inputs: Records, sentences: Sequence[Sentence]) -> list[dict[str, Any]]:
         rows = []
         for record, given, written in zip(records, inputs, sentences, strict=True):
             row = {key: value for key, value in record.items() if key not in GENERATED}
-            asked = self._marker_ids(given["marker"]) if "marker" in given else [0]
+            asked = marker_ids(given["marker"], self.backbone) if "marker" in given else [0]
             if self._writes_head(given):
                 row |= zip(GENERATED, (written.head, written.marker), strict=True)
             if len(asked) > 1 or ANY_MARKER in asked:

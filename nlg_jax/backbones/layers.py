@@ -49,12 +49,16 @@ def gelu(x: Array) -> Array:
     return 0.5 * x * (1 + jax.lax.erf(x * 0.5**0.5))
 
 
+def padded_size(vocab_size: int) -> int:
+    return vocab_size + -vocab_size % VOCABULARY_MULTIPLE
+
+
 class TokenTable(nnx.Module):
     """One vector and one bias for each token: an embedding, an output layer, or both."""
 
     def __init__(self, vocab_size: int, width: int, *, dtype: DTypeLike, rngs: nnx.Rngs) -> None:
         self.vocab_size, self.dtype = vocab_size, dtype
-        rows = vocab_size + -vocab_size % VOCABULARY_MULTIPLE
+        rows = padded_size(vocab_size)
         self.embedding = nnx.Param(normal(rngs.params(), (rows, width)))
         self.bias = nnx.Param(jnp.zeros(rows))
 

@@ -16,7 +16,8 @@ from jax import Array
 from tokenizers import Tokenizer
 
 from nlg_jax import files, hub
-from nlg_jax.backbones.layers import Model
+from nlg_jax.backbones import weight_names
+from nlg_jax.backbones.layers import Model, padded_size
 from nlg_jax.errors import UsageError
 from nlg_jax.run_folder import BACKBONE
 from nlg_jax.settings import TINY
@@ -143,6 +144,15 @@ def read_tensors(*paths: Path) -> dict[str, np.ndarray]:
         except safetensors.SafetensorError as error:
             raise UsageError(f"{path} is damaged: {error}") from error
     return tensors
+
+
+def read_exported(path: Path) -> Weights:
+    """An export's weights by dotted path. A model that is BART alone is stored in transformers' layout."""
+    weights = read_tensors(path)
+    if "final_logits_bias" not in weights:
+        return weights
+    grown = grow_token_table(weight_names.bart(weights), padded_size(weights["final_logits_bias"].size))
+    return {f"bart.{name}": tensor for name, tensor in grown.items()}
 
 
 def assign(model: nnx.Module, weights: Mapping[str, np.ndarray], origin: Path) -> None:

@@ -17,8 +17,8 @@ import orbax.checkpoint as ocp
 from flax import nnx
 
 from nlg_jax import files, hosts, run_folder
-from nlg_jax.backbones import pretrained, weight_names
-from nlg_jax.backbones.layers import VOCABULARY_MULTIPLE, Model
+from nlg_jax.backbones import pretrained
+from nlg_jax.backbones.layers import Model
 from nlg_jax.errors import UsageError
 from nlg_jax.files import Path
 from nlg_jax.training.mesh import dotted
@@ -164,13 +164,9 @@ def stored_parameters(folder: Path) -> dict[str, np.ndarray]:
 
 
 def _read_exported(path: Path, like: Any, growing: bool) -> Any:
-    weights = pretrained.read_tensors(files.local_copy(path))
-    if "final_logits_bias" in weights:  # in transformers' layout
-        rows = -(-weights["final_logits_bias"].size // VOCABULARY_MULTIPLE) * VOCABULARY_MULTIPLE
-        weights = {"bart": pretrained.grow_token_table(weight_names.bart(weights), rows)}  # type: ignore[dict-item]
+    weights = pretrained.read_exported(files.local_copy(path))
     _as_stored(like, weights, growing, path)
-    by_path = {dotted(key): x for key, x in jax.tree.leaves_with_path(weights)}
-    return jax.tree.map_with_path(lambda key, _: jnp.asarray(by_path[dotted(key)]), like)
+    return jax.tree.map_with_path(lambda key, _: jnp.asarray(weights[dotted(key)]), like)
 
 
 def _best_first(losses: Mapping[int, float]) -> list[int]:

@@ -239,7 +239,7 @@ def test_auto_takes_the_encoders_favourite_and_never_twice_in_a_row(writer, monk
     head = "We liked the tea with Maria."
     (row,) = writer.predict([{"head": head, "marker": "Auto"}])
     assert row["sentence"] == writer.generate(head, row["generated_marker"]).sentence
-    monkeypatch.setattr("transsent_jax.writer.marker_shares", shares)
+    monkeypatch.setattr("transsent_jax.chains.marker_shares", shares)
     assert writer.generate(head, "auto, auto") == writer.generate(head, ["because", "when"])
 
 

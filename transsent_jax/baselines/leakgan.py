@@ -31,13 +31,13 @@ from nlg_jax.training.cross_entropy import summed_cross_entropy
 from nlg_jax.training.trainable import Measure, Term, Terms, Trainable
 from transsent_jax.backbone import Backbone
 from transsent_jax.baselines import sentences
+from transsent_jax.chains import Job
 from transsent_jax.config import ADVERSARIAL, PRETRAINING
 from transsent_jax.decoder import ClauseDecoder, DecoderState, writable
 from transsent_jax.head_batches import Head
 from transsent_jax.stored_run import StoredRun
 from transsent_jax.training import Training
 from transsent_jax.vocabulary import END, START, UNKNOWN
-from transsent_jax.writer import Job
 
 WINDOWS = 4  # the discriminator's filters span from 1 to this many tokens
 HORIZON = 4  # c: the steps that a goal lasts

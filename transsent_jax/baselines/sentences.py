@@ -13,10 +13,11 @@ from nlg_jax import settings
 from nlg_jax.decoding.sampler import Decoder
 from nlg_jax.errors import UsageError
 from transsent_jax.backbone import Backbone, Records
+from transsent_jax.chains import Job, Written
 from transsent_jax.config import HEADS
 from transsent_jax.head_batches import Head, make_heads
 from transsent_jax.vocabulary import END, START
-from transsent_jax.writer import Job, Writer, Written
+from transsent_jax.writer import Writer
 
 
 def vocab_size(backbone: Backbone) -> int:

@@ -10,11 +10,11 @@ import numpy as np
 from nlg_jax.decoding.sampler import Decoder
 from nlg_jax.stages import MAIN
 from transsent_jax.baselines import sentences
+from transsent_jax.chains import Job
 from transsent_jax.head_generator import HeadGenerator
 from transsent_jax.stored_run import StoredRun
 from transsent_jax.trainables import HeadTrainable
 from transsent_jax.training import Training
-from transsent_jax.writer import Job
 
 
 class VaeWriter(sentences.SentenceWriter):
