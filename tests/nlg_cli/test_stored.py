@@ -19,9 +19,10 @@ def test_the_current_version_has_stored_files():
 
 
 @pytest.mark.parametrize(("package", "name"), [(planet_jax, "planet"), (transsent_jax, "transsent")])
-def test_a_stored_run_writes_what_it_wrote(package, name):
+@pytest.mark.parametrize("form", ["", "_export"])
+def test_a_stored_run_or_export_writes_what_it_wrote(package, name, form):
     rows = files.read_json_lines(STORED / f"format_1/{name}/predictions.jsonl")
-    assert package.load(STORED / f"format_1/{name}").predict(rows) == rows
+    assert package.load(STORED / f"format_1/{name}{form}").predict(rows) == rows
 
 
 def test_a_stored_run_is_finished_by_its_command_on_its_prepared_data(tmp_path, monkeypatch):
