@@ -110,7 +110,11 @@ def _start(decoder: Decoder, inputs: Any, draws: Array, count: int, sampling: Sa
 
 def _widened(old: Array, new: Array) -> Array:
     more = [(0, 0), *((0, extra) for extra in np.subtract(new.shape[1:], old.shape[1:]))]
-    return jnp.pad(old, more) if np.any(more) else old
+    if not np.any(more):
+        return old
+    wider = jnp.pad(old, more).block_until_ready()
+    old.delete()  # at once, or all the caches would exist twice
+    return wider
 
 
 @functools.partial(jax.jit, static_argnames="size", donate_argnames="slots")
