@@ -20,7 +20,6 @@ from input_pipeline.packing import round_up
 from nlg_jax.backbones import Bart, Bert, BertConfig, Gpt2, Gpt2Config, bert_choice, gpt2_choice
 from nlg_jax.backbones.layers import VOCABULARY_MULTIPLE
 from nlg_jax.evaluation import perplexity
-from planet_jax import coherence
 from planet_jax.config import default_config
 from planet_jax.examples import make_examples, prompt
 from planet_jax.mask_filling import fill_gaps, make_cloze
@@ -87,6 +86,8 @@ def time_judge(workload: PairWorkload, count: int, field: Field) -> Result:
 
 def time_coherence(workload: Workload, count: int, field: Field, tiny: bool) -> Result:
     """BART's tokenizer stands in for BERT's."""
+    from planet_jax import coherence  # needs Grain, which a bare machine lacks
+
     shape = dataclasses.replace(
         bert_choice.TINY_CONFIG if tiny else BertConfig(), vocab_size=workload.shape.vocab_size
     )
