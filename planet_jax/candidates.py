@@ -11,7 +11,6 @@ from planet_jax.decoder import DecoderState
 from planet_jax.model import Planet
 from planet_jax.texts import Text
 
-# Chosen on validation.
 COVERAGE_WEIGHT, COHERENCE_WEIGHT = 4.0, 1.0
 
 

@@ -22,7 +22,7 @@ LAST_WORDS = 8  # tokens kept for bringing a sentence to its end
 
 
 class Strength(NamedTuple):
-    """In nats. Chosen on validation."""
+    """In nats."""
 
     pull: float = 4.0  # for a phrase's first token, times the share of the room that phrases need
     overdue: float = 3.0  # more, reached when its time is up
