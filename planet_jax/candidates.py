@@ -11,8 +11,6 @@ from planet_jax.decoder import DecoderState
 from planet_jax.model import Planet
 from planet_jax.texts import Text
 
-COVERAGE_WEIGHT, COHERENCE_WEIGHT = 4.0, 1.0
-
 
 class Candidate(NamedTuple):
     text: Text
@@ -21,7 +19,7 @@ class Candidate(NamedTuple):
     coherence: float = 0.0  # from 0 to 1, if the model has the head
 
     def merit(self) -> float:
-        return self.likelihood + COVERAGE_WEIGHT * self.coverage + COHERENCE_WEIGHT * self.coherence
+        return self.likelihood + self.coverage + self.coherence
 
 
 @jax.jit

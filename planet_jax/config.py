@@ -52,6 +52,8 @@ def default_config() -> ConfigDict:
             "repeats": 3,
             "batch_size": 64,
             "cover": False,
+            "cover_strength": 1.0,
+            "repeat_penalty": 0.0,  # in nats
             "candidates": 1,
             "suggest": "missing",  # when keyphrases are taken from similar training statements
         },
@@ -85,7 +87,13 @@ SYSTEMS: dict[str, dict[str, Any]] = {
 }
 # Other ways to decode, which go with any system's weights.
 DECODINGS: dict[str, dict[str, Any]] = {
-    "best": {"decode.cover": True, "decode.candidates": 4},
+    "best": {
+        "decode.cover": True,
+        "decode.cover_strength": 0.1,
+        "decode.repeat_penalty": 0.75,
+        "decode.top_k": 2,
+        "decode.candidates": 4,
+    },
     "unaided": {"decode.suggest": "always"},
 }
 VARIANTS: dict[str, dict[str, Any]] = {
@@ -107,6 +115,7 @@ VARIANTS: dict[str, dict[str, Any]] = {
         "train.warmup_steps": 20,
         "train.checkpoint_every": 100,
         "coherence.max_steps": 200,
+        "hierplan.epochs": 3.0,  # about as long as BART's 200 steps
         "decode.repeats": 1,
     },
 }
@@ -130,6 +139,8 @@ RULES = {
     "loss.contrastive_weight": settings.at_least(0),
     "loss.margin": settings.at_least(0),
     "decode.candidates": ("from 1 to 256", lambda value: 1 <= value <= 256),
+    "decode.cover_strength": settings.at_least(0),
+    "decode.repeat_penalty": settings.at_least(0),
     "decode.suggest": settings.one_of("missing", "always", "never"),
     "hierplan.width": settings.at_least(2),
     **settings.schedule_rules(COHERENCE),
@@ -138,10 +149,13 @@ RULES = {
 }
 
 
+def is_guided(decode: ConfigDict) -> bool:
+    return bool(decode.cover or decode.repeat_penalty or decode.candidates > 1)
+
+
 def systems_for(config: ConfigDict) -> list[str]:
     """Two of them sample nothing, so nothing can guide them."""
-    is_guided = config.decode.cover or config.decode.candidates > 1
-    return [name for name in SYSTEMS if not (is_guided and name in ("copy", "retrieval"))]
+    return [name for name in SYSTEMS if not (is_guided(config.decode) and name in ("copy", "retrieval"))]
 
 
 def needs_training_text(config: ConfigDict) -> bool:

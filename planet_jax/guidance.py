@@ -10,6 +10,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
+from ml_collections import ConfigDict
 
 from nlg_jax.evaluation.phrases import is_word_character
 from planet_jax.demands import ANYWHERE, FREE, SHORTEST_SENTENCE, START_NODE, Demands
@@ -19,6 +20,7 @@ from planet_jax.vocabulary import Vocabulary
 CERTAIN = 1e4  # finite, so that other tokens remain if decode.min_tokens rules this one out
 UNLIKELIEST = 30.0  # nats; a forced [SN] may have had no chance at all
 LAST_WORDS = 8  # tokens kept for bringing a sentence to its end
+LONGEST_ECHO = 8  # tokens; a longer repeat costs no more
 
 
 class Strength(NamedTuple):
@@ -39,6 +41,8 @@ class Progress(NamedTuple):
     nodes: Array  # [edges + 1]: where in the phrases' graphs the last tokens lead
     used: Array  # [phrases]
     just_used: Array  # [phrases]: unless the next token makes its last word a longer one
+    tokens: Array  # [length], and FREE after the last
+    echo: Array  # [length]: how many tokens up to each earlier place are the same as the latest ones
 
 
 class Guide(NamedTuple):
@@ -51,22 +55,26 @@ class Guide(NamedTuple):
     full_stop: int
     opening: int  # the prompt's length
     min_tokens: int
+    cover_strength: float
+    repeat_penalty: float
     strength: Strength = Strength()
 
     @classmethod
-    def of(cls, vocabulary: Vocabulary, next_state: Array, opening: int, min_tokens: int) -> Self:
+    def of(cls, vocabulary: Vocabulary, next_state: Array, opening: int, decode: ConfigDict) -> Self:
         # Part of a character's bytes decodes to U+FFFD, and may belong to a letter.
         is_letter = [
             bool(word) and (word[0] == "\ufffd" or is_word_character(word[0])) for word in vocabulary.words
         ]
         joins = np.pad(is_letter & ~vocabulary.starts_word, (0, next_state.shape[1] - vocabulary.size))
         tokens = vocabulary.sn, vocabulary.eos, vocabulary.full_stop
-        return cls(next_state, jnp.asarray(joins), *tokens, opening, min_tokens)
+        chosen = decode.min_tokens, decode.cover_strength, decode.repeat_penalty
+        return cls(next_state, jnp.asarray(joins), *tokens, opening, *chosen)
 
     def start(self, demands: Demands) -> Progress:
         before, padding = jnp.int32(-1), demands.phrases.cost == 0
         nodes = jnp.zeros(len(demands.edges.token) + 1, bool)
-        return Progress(before, before, before, jnp.int8(State.START), nodes, padding, padding & False)
+        rule, tokens = jnp.int8(State.START), jnp.full(len(demands.forced), FREE, jnp.int32)
+        return Progress(before, before, before, rule, nodes, padding, padding & False, tokens, 0 * tokens)
 
     def advance(self, demands: Demands, past: Progress, token: Array) -> Progress:
         edges, is_sn, position = demands.edges, token == self.sn, past.position + 1
@@ -80,6 +88,8 @@ class Guide(NamedTuple):
             jnp.where(is_sn, past.nodes, jnp.zeros_like(past.nodes).at[edges.target].max(taken)),
             used,
             jnp.zeros_like(used).at[edges.phrase].max(taken & (edges.completes > 0)),
+            past.tokens.at[position].set(token),
+            jnp.where(past.tokens == token, jnp.pad(past.echo[:-1], (1, 0)) + 1, 0),
         )
 
     def steer(self, demands: Demands, now: Progress, logits: Array) -> Array:
@@ -89,6 +99,7 @@ class Guide(NamedTuple):
         is_last, is_placed = outlined & (later == 0), phrases.sentence != ANYWHERE
         own_room = room - phrases.cost.sum(where=unused & is_placed & ~due) - LAST_WORDS * later
         bonus = self._bonus(demands, now, due, jnp.where(is_placed, own_room, room), len(logits))
+        logits -= self.repeat_penalty * _repeated(now, len(logits))
 
         # An outline's sentence goes on while it lacks a phrase, unless later ones need the room.
         too_short = is_last & (now.position + 2 - self.opening < self.min_tokens)
@@ -121,7 +132,8 @@ class Guide(NamedTuple):
         more = jnp.select(
             [edges.is_begun > 0, edges.origin != START_NODE], [strength.finish, strength.follow], 0
         )
-        each = jnp.minimum(pull, strength.most)[edges.phrase] + more
+        pull = jnp.minimum(pull, strength.most) * jnp.where(is_free, self.cover_strength, 1)
+        each = pull[edges.phrase] + more
         each = jnp.maximum(each - edges.handicap, 1e-3)  # above 0, which says that no phrase wants a token
         return jnp.zeros(size).at[edges.token].max(each * _open_edges(demands, now, due))
 
@@ -151,6 +163,12 @@ def _open_edges(demands: Demands, now: Progress, due: Array) -> Array:
         & (edges.target != START_NODE)
         & ((edges.origin == START_NODE) | now.nodes[edges.origin])
     )
+
+
+def _repeated(now: Progress, size: int) -> Array:
+    """[size]: by how many tokens the passage that each one would repeat is longer than a pair."""
+    excess = jnp.clip(now.echo[:-1], 1, LONGEST_ECHO) - 1
+    return jnp.zeros(size).at[now.tokens[1:]].max(excess)
 
 
 def _is_stop(state: Array) -> Array:

@@ -81,7 +81,9 @@ def presentation(task: str) -> Presentation:
             Table("Overlap with the reference (Table 2)", ["bleu2", "rouge2_recall", "meteor", "length"]),
             Table("Coherence without each kind of negative (Table 3)", _COHERENCE, ablations),
             Table("Longer overlaps (Tables 5 and 6)", ["bleu3", "rougeL_recall"]),
-            Table("Coherence, fluency and coverage", [*_COHERENCE, "ppl", "keyphrase_coverage"]),
+            Table(
+                "Coherence, fluency and coverage", [*_COHERENCE, "ppl", "repetition", "keyphrase_coverage"]
+            ),
             Table(
                 "From the statement alone, with no help from the reference",
                 [UNAIDED + key for key in ("bleu2", "rouge2_recall", "meteor", "length", "coherence", "ppl")],
@@ -94,7 +96,9 @@ def presentation(task: str) -> Presentation:
         ],
         labels=LABELS,
         directions={
-            mode + key: sign for key, sign in {"ppl": -1, "length": 0}.items() for mode in ("", UNAIDED)
+            mode + key: sign
+            for key, sign in {"ppl": -1, "repetition": -1, "length": 0}.items()
+            for mode in ("", UNAIDED)
         },
         notes=[NOTE],
         group_field="statement",

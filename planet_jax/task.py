@@ -14,7 +14,7 @@ from nlg_jax.files import Path, to_path
 from nlg_jax.stages import Stages
 from planet_jax import plain_bart, suggestions
 from planet_jax.backbone import Backbone
-from planet_jax.config import BASELINES, COHERENCE, RULES, default_config, negative_kinds
+from planet_jax.config import BASELINES, COHERENCE, RULES, default_config, is_guided, negative_kinds
 from planet_jax.texts import Records, TextWriter
 
 
@@ -67,8 +67,10 @@ def load(folder: str | os.PathLike[str], overrides: Mapping[str, Any]) -> TextWr
     if config.decode.suggest == "always" and not suggester.is_available:
         raise UsageError(f"{folder} holds no training text to take keyphrases from")
     writer = _system(config).load(config, folder, backbone)
-    if (config.decode.cover or config.decode.candidates > 1) and not writer.can_be_steered:
-        raise UsageError(f"{config.system} takes neither decode.cover nor decode.candidates")
+    if is_guided(config.decode) and not writer.can_be_steered:
+        raise UsageError(
+            f"{config.system} takes none of decode.cover, decode.repeat_penalty and decode.candidates"
+        )
     writer.suggest = suggester
     return writer
 

@@ -22,6 +22,7 @@ from nlg_jax.evaluation.phrases import phrases_in
 from nlg_jax.hashing import content_seed
 from nlg_jax.spreading import progress, spread
 from planet_jax.candidates import Candidate, own_coherence
+from planet_jax.config import is_guided
 from planet_jax.decoder import PlanetDecoder, SentenceLogits, Sources
 from planet_jax.demands import DemandRows, make_demands
 from planet_jax.examples import Source, Tokens, make_sources, prompt
@@ -58,7 +59,7 @@ class SamplingWriter(TextWriter):
         self._decoder, self._vocabulary = decoder, vocabulary
         sampling = Sampling.of(config.decode, (*prompt(vocabulary), vocabulary.sn), vocabulary.eos)
         self._sampling = dataclasses.replace(sampling, copies=config.decode.candidates)
-        self._guide = Guide.of(vocabulary, decoder.rule.next_state, len(sampling.prompt), sampling.min_tokens)
+        self._guide = Guide.of(vocabulary, decoder.rule.next_state, len(sampling.prompt), config.decode)
 
     @abc.abstractmethod
     def plans(
@@ -82,7 +83,7 @@ class SamplingWriter(TextWriter):
 
     def candidates(self, records: Records, seed: int) -> list[list[Candidate]]:
         decode, decoder, demands = self._config.decode, self._decoder, []
-        if decode.cover or decode.candidates > 1 or any(each[key] for each in records for key in STEERING):
+        if is_guided(decode) or any(each[key] for each in records for key in STEERING):
             demands = [make_demands(each, decode.cover, self._vocabulary, self._sampling) for each in records]
             decoder = GuidedDecoder(decoder, self._guide)
         jobs = [
@@ -99,9 +100,9 @@ class SamplingWriter(TextWriter):
         return [found[at] for at in np.argsort(order)]
 
     def _on_device(self, decoder: Any, jobs: Sequence[_Job], seed: int, bar: tqdm) -> list[list[Candidate]]:
-        is_guided, copies, found = isinstance(decoder, GuidedDecoder), self._sampling.copies, {}
+        is_steered, copies, found = isinstance(decoder, GuidedDecoder), self._sampling.copies, {}
         sources = Inputs([job.source for job in jobs], self._vocabulary, self._config.model.max_source_tokens)
-        demands = DemandRows([job.demands for job in jobs]) if is_guided else None
+        demands = DemandRows([job.demands for job in jobs]) if is_steered else None
 
         def inputs(indices: range, size: int) -> Any:
             return (sources(indices, size), demands(indices, size)) if demands else sources(indices, size)
@@ -109,7 +110,7 @@ class SamplingWriter(TextWriter):
         seeds = [content_seed(seed, job.tokens) for job in jobs]
         for rows, state in sample(decoder, inputs, seeds, self._sampling, self._config.decode.batch_size):
             own, their_jobs = (
-                (decoder.inner, state.own) if is_guided else (decoder, state),
+                (decoder.inner, state.own) if is_steered else (decoder, state),
                 [jobs[row.number // copies] for row in rows],
             )
             plans = self.plans(*own, rows, [job.source for job in their_jobs])

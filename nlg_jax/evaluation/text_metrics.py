@@ -32,6 +32,7 @@ LABELS = {
     "distinct1": ("Distinct-1", "Different words per output"),
     "distinct2": ("Distinct-2", "Different word pairs per output"),
     "distinct3": ("Distinct-3", "Different runs of three words per output"),
+    "repetition": ("Repetition", "Runs of three words that came earlier in the same output, in %"),
     "keyphrase_coverage": ("Keyphrase coverage", "Given keyphrases that occur in the output, in %"),
 }
 
@@ -71,6 +72,10 @@ def score_texts(
         scores[f"distinct{n}"] = Tally.mean(
             [len(set(nltk.ngrams(tokens, n))) for tokens in prediction_tokens]
         )
+    runs = [Counter(nltk.trigrams(tokens)) for tokens in prediction_tokens]
+    scores["repetition"] = Tally.mean(
+        [100 * (each.total() - len(each)) / max(each.total(), 1) for each in runs]
+    )
     if any(keyphrases):
         used = [100 * len(phrases_in(*pair)) for pair in zip(predictions, keyphrases, strict=True)]
         scores["keyphrase_coverage"] = Tally.mean(used, [len(phrases) for phrases in keyphrases])

@@ -1,6 +1,10 @@
 """Outlines, prefixes, coverage and candidates. The model is random, so the rules alone must do the work."""
 
+import itertools
+import zlib
+
 import jax
+import jax.numpy as jnp
 import numpy as np
 import pytest
 from flax import nnx
@@ -10,7 +14,7 @@ from nlg_jax.errors import UsageError
 from nlg_jax.evaluation.phrases import phrases_in
 from planet_jax.candidates import Candidate
 from planet_jax.decoder import SentenceLogits
-from planet_jax.demands import _edges, opening
+from planet_jax.demands import DemandRows, _edges, make_demands, opening
 from planet_jax.examples import make_sources, prompt
 from planet_jax.writer import Writer
 from tests import made_up
@@ -45,6 +49,42 @@ def test_cover_brings_in_the_phrases_that_plain_sampling_leaves_out(make_writer)
 def test_phrases_that_cannot_fit_are_named(make_writer):
     records = [{"statement": "Tell", "keyphrases": ["quiz " * 90, "honey"]}] * 8
     assert make_writer(cover=True).predict(records)[0]["missing_keyphrases"] == ["quiz " * 90]
+
+
+def test_a_weaker_cover_brings_in_fewer_phrases_and_leaves_an_outline_alone(make_writer):
+    def missing(records, **decode):
+        return sum(len(text.missing_keyphrases) for text in make_writer(**decode).generate_all(records))
+
+    assert missing(RECORDS, cover=True, cover_strength=0.0) > missing(RECORDS, cover=True) == 0
+    outlined = [{"statement": row["statement"], "outline": OUTLINE} for row in RECORDS]
+    assert missing(outlined, cover=True, cover_strength=0.0) == 0
+
+
+def test_a_repeat_costs_more_the_longer_it_is(make_writer, backbone):
+    writer = make_writer(repeat_penalty=0.5)
+    guide, demands = (
+        writer._guide,
+        make_demands({"keyphrases": []}, False, backbone.vocabulary, writer._sampling),
+    )
+    demands = jax.tree.map(lambda x: jnp.asarray(x[0]), DemandRows([demands])(range(1), 1))
+    words = backbone.vocabulary.encode(["honey mice"])[0]
+    tokens = np.random.default_rng(0).choice([words[0], words[-1]], 50).tolist() + [words[0]] * 14
+    advance, steer, now = jax.jit(guide.advance), jax.jit(guide.steer), guide.start(demands)
+    for stop, token in enumerate(tokens, 1):
+        now, expected = advance(demands, now, token), {words[0]: 0, words[-1]: 0}
+        for at, size in itertools.product(range(stop), range(2, 9)):
+            if size <= at and tokens[at - size : at] == tokens[stop - size : stop]:
+                expected[tokens[at]] = min(expected[tokens[at]], -0.5 * (size - 1))
+        logits = steer(demands, now, jnp.zeros(len(guide.joins_word)))
+        assert {word: float(logits[word]) for word in expected} == expected
+
+
+def test_the_repeat_penalty_alone_breaks_a_greedy_loop(make_writer):
+    def variety(penalty):
+        texts = make_writer(top_k=1, min_tokens=80, repeat_penalty=penalty).generate_all(RECORDS)
+        return sum(len(zlib.compress(text.text.encode())) for text in texts)
+
+    assert variety(3.0) > 2 * variety(0.0)
 
 
 def test_a_text_has_its_outlines_sentences_after_its_prefix(make_writer):

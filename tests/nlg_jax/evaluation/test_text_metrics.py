@@ -33,9 +33,14 @@ def test_worked_example():
             "distinct1": 5,
             "distinct2": 6,
             "distinct3": 6,
+            "repetition": 0,
             "keyphrase_coverage": 100 / 3,
         }
     )
+
+
+def test_repetition_is_the_share_of_trigrams_seen_before():
+    assert score_texts(["a b c a b c a", "d"], ["a", "a"], [[], []])["repetition"] == pytest.approx(40 / 2)
 
 
 def test_bleu_pools_its_counts_over_the_corpus():
