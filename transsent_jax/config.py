@@ -45,7 +45,7 @@ def default_config(task: str = TRANSFER) -> ConfigDict:
         HEADS: settings.schedule(epochs=20, batch_size=64, learning_rate=3e-3)
         | {"width": 256, "latent": 32, "free_nats": 0.5, "word_dropout": 0.3},
         ADVERSARIAL: settings.schedule(epochs=2, batch_size=64, learning_rate=2e-4),
-        FLUENT: {"pretrained": settings.LANGUAGE_MODEL}
+        FLUENT: {"pretrained": settings.LANGUAGE_MODEL, "vector_epochs": 2.0}
         | settings.schedule(epochs=3, batch_size=32, learning_rate=1e-4),
         **settings.training_settings(epochs=20, batch_size=64, learning_rate=2e-4),
         "decode": {
@@ -136,6 +136,7 @@ RULES = {
         for stage in (ENCODER, JUDGE, HEADS, ADVERSARIAL, FLUENT)
         for key, rule in settings.schedule_rules(stage).items()
     },
+    "fluent.vector_epochs": settings.POSITIVE,
     "heads.width": settings.at_least(1),
     "heads.latent": settings.at_least(1),
     "heads.free_nats": settings.at_least(0),

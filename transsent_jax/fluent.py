@@ -1,6 +1,7 @@
 """TransSent with a pretrained decoder: GPT-2 writes the tail from the translated vector.
 
-It trains after TransSent, whose weights stay as they are.
+It trains after TransSent, whose weights stay as they are. TransSent stops early for it: later, its vectors
+hold the training tails by heart, and GPT-2 would learn to trust vectors that new heads never give.
 """
 
 from collections.abc import Sequence
@@ -98,7 +99,7 @@ def train(training: "Training") -> None:
 
     config, name = training.config, training.config.fluent.pretrained
     shape, tokenizer = gpt2_choice.fetch(name)
-    system.train(training)
+    system.train(training, config.fluent.vector_epochs)
     own, dtype = training.stage_config(FLUENT), compute_dtype(config.model.dtype)
 
     def build() -> FluentDecoder:

@@ -1,5 +1,6 @@
 """TransSent itself as a system."""
 
+import copy
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -54,10 +55,11 @@ def translated_vectors(
     return map_arrays(_transfer, model, joined, np.array(markers))
 
 
-def train(training: "Training") -> None:
+def train(training: "Training", epochs: float | None = None) -> None:
     from transsent_jax.trainables import TransSentTrainable  # loading a run does not need Grain
 
-    config = training.config
+    config = copy.deepcopy(training.config)
+    config.train.epochs = epochs or config.train.epochs
     inputs = [training.keys[ENCODER], config.model.to_dict(), config.loss.to_dict()]
     training.fit(
         MAIN, config, inputs, lambda: TransSentTrainable(config, training.triples(), training.backbone)
