@@ -116,6 +116,7 @@ SAMPLE_SETTINGS = {
     "judge.epochs": 1.0,
     "judge.batch_size": 16,
     "train.epochs": 12.0,
+    "fluent.vector_epochs": 12.0,
     "train.batch_size": 32,
     "train.checkpoint_every": 1000,
     "heads.epochs": 30.0,

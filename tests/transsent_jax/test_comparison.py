@@ -31,6 +31,7 @@ SETTINGS = {
     "heads.word_dropout": 0,
     "adversarial.batch_size": 8,
     "fluent.max_steps": 1,
+    "fluent.vector_epochs": 20,  # so that it shares TransSent's stage
     "scoring.language_model": "",
 }
 SYSTEMS = {

@@ -245,7 +245,7 @@ def test_auto_takes_the_encoders_favourite_and_never_twice_in_a_row(writer, monk
 
 def test_a_pretrained_decoder_writes_from_the_translated_vector(transfer, tmp_path):
     data = files.read_json(transfer / "config.json")["data"]["path"]
-    more = ["max_steps=500", "learning_rate=5e-3", "batch_size=16"]
+    more = ["max_steps=500", "learning_rate=5e-3", "batch_size=16", "vector_epochs=20"]
     flags = [
         *(f"--config.{key}={value}" for key, value in SETTINGS.items()),
         *(f"--config.fluent.{x}" for x in more),
@@ -268,3 +268,22 @@ def test_a_pretrained_decoder_writes_from_the_translated_vector(transfer, tmp_pa
     assert np.mean([row["tail"].lower().startswith(row["prediction"].lower()[:8]) for row in rows]) > 0.8
     run_command(["export", f"--workdir={tmp_path}/run", f"--output={tmp_path}/export"])
     assert transsent_jax.load(tmp_path / "export").predict(rows) == rows
+
+
+def test_transsent_stops_early_for_the_pretrained_decoder(data, tmp_path, monkeypatch):
+    def stop(_training, _name, own, *_):
+        raise RuntimeError(own.train.epochs)
+
+    monkeypatch.setattr(
+        "transsent_jax.training.Training.fit_judge", lambda self, name: self.keys.update({name: ""})
+    )
+    monkeypatch.setattr("transsent_jax.training.Training.fit", stop)
+    for system, epochs in {"fluent": 2, "transsent": 20}.items():
+        with pytest.raises(RuntimeError, match=f"^{epochs}.0$"):
+            run_command(
+                [
+                    f"--config=transfer:tiny,{system}",
+                    f"--workdir={tmp_path / system}",
+                    f"--config.data.path={data}",
+                ]
+            )
