@@ -20,6 +20,8 @@ from planet_jax.vocabulary import Vocabulary
 CERTAIN = 1e4  # finite, so that other tokens remain if decode.min_tokens rules this one out
 UNLIKELIEST = 30.0  # nats; a forced [SN] may have had no chance at all
 LAST_WORDS = 8  # tokens kept for bringing a sentence to its end
+CLOSING_TOKENS = 16  # from this near the limit, a full stop gains
+FINAL_TOKENS = 6  # from this near, a full stop ends the text
 LONGEST_ECHO = 8  # tokens; a longer repeat costs no more
 
 
@@ -31,6 +33,7 @@ class Strength(NamedTuple):
     most: float = 14.0
     follow: float = 1.0  # more, for the token after its opening stop words
     finish: float = 6.0  # more, once it has begun
+    close: float = 8.0  # for a full stop, reached at the token limit
 
 
 class Progress(NamedTuple):
@@ -102,17 +105,22 @@ class Guide(NamedTuple):
         logits -= self.repeat_penalty * _repeated(now, len(logits))
 
         # An outline's sentence goes on while it lacks a phrase, unless later ones need the room.
-        too_short = is_last & (now.position + 2 - self.opening < self.min_tokens)
-        goes_on = too_short | (jnp.any(due & (is_placed | is_last)) & (is_last | (own_room > 0)))
+        too_short = now.position + 2 - self.opening < self.min_tokens
+        goes_on = (is_last & too_short) | (jnp.any(due & (is_placed | is_last)) & (is_last | (own_room > 0)))
         stops, has_stopped = _is_stop(self.next_state[now.rule]), _is_stop(now.rule)
         word_is_whole = now.just_used.any() | (demands.forced[now.position] != FREE)
         barred = (word_is_whole & self.joins_word) | (goes_on & stops)
         allowance = phrases.allowance.max(where=phrases.sentence == now.sentence, initial=3 * LAST_WORDS)
-        urge = outlined * ~has_stopped * self._urge(now.position - now.began, allowance, own_room)
+        # Phrases keep a text going, so near the limit it is brought to an end rather than cut.
+        closes = ~outlined & ~too_short & jnp.any(phrases.cost > 0) & (room <= CLOSING_TOKENS)
+        overdue = self._urge(now.position - now.began, allowance, own_room)
+        closing = self.strength.close * (1 - room / CLOSING_TOKENS)
+        urge = jnp.select([has_stopped, outlined, closes], [0, overdue, closing])
         logits = jnp.where(barred & (bonus == 0), -jnp.inf, logits + bonus + stops * urge)
 
-        may_end = jnp.where(outlined, is_last & has_stopped & ~goes_on, ~due.any())
-        logits = self._at_a_break(logits, has_stopped, ~is_last & ~goes_on, may_end)
+        closes &= room <= FINAL_TOKENS
+        may_end = jnp.where(outlined, is_last & has_stopped & ~goes_on, ~due.any() | (closes & has_stopped))
+        logits = self._at_a_break(logits, has_stopped, ~is_last & ~goes_on & ~closes, may_end)
 
         given = demands.forced[jnp.minimum(now.position + 1, length - 1)]
         spare = jnp.where(outlined, room - SHORTEST_SENTENCE * later, length)

@@ -20,12 +20,15 @@ def main() -> None:
     parser.add_argument("records", type=Path)
     parser.add_argument("predictions", type=to_path)
     parser.add_argument("--max_tokens", type=int, default=256)
+    parser.add_argument("--top_k", type=int, default=10)
+    parser.add_argument("--repeat_penalty", type=float, default=0.0)
     arguments = parser.parse_args()
+    decode = {key: getattr(arguments, key) for key in ("max_tokens", "top_k", "repeat_penalty")}
     records = [
         {**row, "outline": [phrases_in(each, row["keyphrases"]) for each in split_sentences(row["target"])]}
         for row in read_records(arguments.records, ["statement", "keyphrases", "target"])
     ]
-    rows = planet_jax.load(arguments.run, max_tokens=arguments.max_tokens).predict(records)
+    rows = planet_jax.load(arguments.run, **decode).predict(records)
     write_json_lines(arguments.predictions, rows)
     hits = [
         bool(phrases_in(sentence["text"], [phrase]))

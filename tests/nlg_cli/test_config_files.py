@@ -1,5 +1,8 @@
+from argparse import Namespace
+
 import pytest
 
+from nlg_cli import compare
 from nlg_cli.config_files import load_config
 from nlg_jax.errors import UsageError
 from transsent_jax.config import SAMPLES
@@ -66,6 +69,7 @@ def test_a_users_own_file_keeps_its_settings(tmp_path):
     [
         ("opinon", {}, "no config file opinon; the bundled configs are argument"),
         ("opinion:no_cl,planet", {}, "one system, not no_cl and planet"),
+        ("opinion:copy,best", {}, "no system copy"),
         ("opinion:tinny", {}, "no variant tinny"),
         ("opinion", {"train.epoch": "1"}, "did you mean train.epochs"),
         ("opinion", {"train.batch_size": "many"}, "train.batch_size takes a value of type int"),
@@ -79,3 +83,10 @@ def test_a_users_own_file_keeps_its_settings(tmp_path):
 def test_mistakes_are_named(name, overrides, cause):
     with pytest.raises(UsageError, match=cause):
         load_config(name, overrides)
+
+
+def test_a_shared_setting_leaves_a_system_itself_under_any_decoding():
+    arguments = Namespace(config="argument", systems="planet+best,no_bow+best,no_bow", seeds=None)
+    configs = [each[0] for each in compare._configs(arguments, {"loss.bow_weight": "0.7"}).values()]
+    assert [config.loss.bow_weight for config in configs] == [0.7, 0, 0]
+    assert [config.decode.cover for config in configs] == [True, True, False]

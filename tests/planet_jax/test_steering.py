@@ -51,6 +51,13 @@ def test_phrases_that_cannot_fit_are_named(make_writer):
     assert make_writer(cover=True).predict(records)[0]["missing_keyphrases"] == ["quiz " * 90]
 
 
+def test_a_text_that_still_lacks_phrases_ends_a_sentence_near_the_limit(make_writer):
+    texts = make_writer(cover=True, cover_strength=0.0).generate_all(RECORDS)
+    unfinished = [text for text in texts if text.missing_keyphrases]
+    assert len(unfinished) > 4 and not any(text.truncated for text in unfinished)
+    assert all(text.text.rstrip("\"')")[-1] in ".!?" for text in unfinished)
+
+
 def test_a_weaker_cover_brings_in_fewer_phrases_and_leaves_an_outline_alone(make_writer):
     def missing(records, **decode):
         return sum(len(text.missing_keyphrases) for text in make_writer(**decode).generate_all(records))
