@@ -68,11 +68,11 @@ def _configs(arguments: argparse.Namespace, overrides: Mapping[str, str]) -> dic
     """Each system's config for each seed."""
     base = config_files.load_config(arguments.config, overrides)
     paper, (name, variants) = papers.module(base.paper, "config"), config_files.split(arguments.config)
-    known = paper.systems_for(base)
+    known = [system for system in paper.SYSTEMS if not paper.objection(system, base)]
     systems = items(arguments.systems) or known
     parts = {system: system.split("+") for system in systems}
     if unknown := [
-        part for each in parts.values() for part in each if part not in (*known, *paper.DECODINGS)
+        part for each in parts.values() for part in each if part not in paper.SYSTEMS | paper.DECODINGS
     ]:
         raise UsageError(f"{name} has no system {unknown[0]}; it has {', '.join([*known, *paper.DECODINGS])}")
     if arguments.seeds and "seed" in overrides:

@@ -51,8 +51,8 @@ def load_config(argument: str, overrides: Mapping[str, str], section: str = "") 
             overrides = {key.replace("epochs", "max_steps"): "0", **overrides}
     settings.update(config, overrides)
     settings.check(config, paper.RULES)
-    if not section and config.system not in (known := paper.systems_for(config)):
-        raise UsageError(f"{name} has no system {config.system}; it has {', '.join(known)}")
+    if not section and (reason := paper.objection(config.system, config)):
+        raise UsageError(reason)
     return config
 
 

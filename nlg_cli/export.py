@@ -19,7 +19,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--with-training-text",
         action="store_true",
-        help="PLANET: include the training statements and keyphrases, from which keyphrases are suggested",
+        help="PLANET: include the training statements and keyphrases, and for retrieval their texts too",
     )
 
 
@@ -47,7 +47,6 @@ def run(arguments: argparse.Namespace, overrides: Mapping[str, str]) -> None:
     stages = [stage for stage in files.children(folder / run_folder.STAGES) if stage.name not in left_out]
     for stage in (folder, *stages):
         exports.check_weights(stage)
-    files.copy(folder / run_folder.BACKBONE, output / run_folder.BACKBONE)
     for stage in stages:
         exports.copy_files(stage, output / run_folder.STAGES / stage.name)
         exports.write_weights(stage, output / run_folder.STAGES / stage.name)

@@ -153,9 +153,11 @@ def is_guided(decode: ConfigDict) -> bool:
     return bool(decode.cover or decode.repeat_penalty or decode.candidates > 1)
 
 
-def systems_for(config: ConfigDict) -> list[str]:
-    """Two of them sample nothing, so nothing can guide them."""
-    return [name for name in SYSTEMS if not (is_guided(config.decode) and name in ("copy", "retrieval"))]
+def objection(system: str, config: ConfigDict) -> str | None:
+    """Why `system` cannot run with these settings."""
+    if is_guided(config.decode) and system in ("copy", "retrieval"):
+        return f"{system} samples nothing, so it takes none of decode.{{cover,repeat_penalty,candidates}}"
+    return None
 
 
 def needs_training_text(config: ConfigDict) -> bool:

@@ -104,9 +104,9 @@ class Guide(NamedTuple):
         bonus = self._bonus(demands, now, due, jnp.where(is_placed, own_room, room), len(logits))
         logits -= self.repeat_penalty * _repeated(now, len(logits))
 
-        # An outline's sentence goes on while it lacks a phrase, unless later ones need the room.
+        # An outline's sentence goes on while it lacks a phrase of its own, unless later ones need the room.
         too_short = now.position + 2 - self.opening < self.min_tokens
-        goes_on = (is_last & too_short) | (jnp.any(due & (is_placed | is_last)) & (is_last | (own_room > 0)))
+        goes_on = (is_last & too_short) | (jnp.any(due & is_placed) & (is_last | (own_room > 0)))
         stops, has_stopped = _is_stop(self.next_state[now.rule]), _is_stop(now.rule)
         word_is_whole = now.just_used.any() | (demands.forced[now.position] != FREE)
         barred = (word_is_whole & self.joins_word) | (goes_on & stops)

@@ -8,6 +8,7 @@ from tokenizers import AddedToken, Tokenizer, processors
 from nlg_jax import exports, files
 from nlg_jax.backbones import weight_names
 from planet_jax.backbone import Backbone
+from planet_jax.config import default_config
 
 SN = "[SN]"
 
@@ -37,9 +38,12 @@ def write(run: files.Path, output: files.Path, backbone: Backbone) -> dict[str, 
         | {
             "forced_bos_token_id": vocabulary.bos,
             "do_sample": True,
+            "min_new_tokens": decode["min_tokens"] + 2,
             "max_new_tokens": decode["max_tokens"] + 2,
-        }
-        | {key: decode[key] for key in ("top_k", "top_p")},
+            # transformers lacks this penalty, and without it a small top_k goes in circles.
+            "top_k": default_config().decode.top_k if decode.get("repeat_penalty") else decode["top_k"],
+            "top_p": decode["top_p"],
+        },
     )
     return {
         "model_type": "bart",

@@ -38,12 +38,15 @@ class Suggester:
         self._path = stage_folder(run, SUGGESTIONS) / RECORDS
         self.is_available = finished_key(run, SUGGESTIONS) is not None
 
-    def __call__(self, statements: Sequence[str]) -> list[list[str]]:
+    def __call__(self, statements: Sequence[str]) -> list[list[str]] | None:
         if not self.is_available:
             log.warning("This model holds no training text to take keyphrases from, so it writes without any")
-            return [[] for _ in statements]
+            return None
         known, index, count = self._memory
-        return [_elect(known, each)[:count] for each in index.similarities(statements)]
+        found = [_elect(known, each)[:count] for each in index.similarities(statements)]
+        if none := found.count([]):
+            log.warning("%d statement(s) are like no training record, so they get no keyphrases", none)
+        return found
 
     @functools.cached_property
     def _memory(self) -> tuple[Records, Index, int]:

@@ -14,7 +14,7 @@ from nlg_jax.files import Path, to_path
 from nlg_jax.stages import Stages
 from planet_jax import plain_bart, suggestions
 from planet_jax.backbone import Backbone
-from planet_jax.config import BASELINES, COHERENCE, RULES, default_config, is_guided, negative_kinds
+from planet_jax.config import BASELINES, COHERENCE, RULES, default_config, negative_kinds, objection
 from planet_jax.texts import Records, TextWriter
 
 
@@ -61,22 +61,21 @@ def load(folder: str | os.PathLike[str], overrides: Mapping[str, Any]) -> TextWr
     config = run_folder.read_config(folder, "planet", default_config())
     settings.update(config, overrides)
     settings.check(config, RULES)
+    if reason := objection(config.system, config):
+        raise UsageError(reason)
     backbone = Backbone.stored(folder, config.model.pretrained)
     _check_lengths(config, backbone)
     suggester = suggestions.Suggester(folder)
     if config.decode.suggest == "always" and not suggester.is_available:
         raise UsageError(f"{folder} holds no training text to take keyphrases from")
     writer = _system(config).load(config, folder, backbone)
-    if is_guided(config.decode) and not writer.can_be_steered:
-        raise UsageError(
-            f"{config.system} takes none of decode.cover, decode.repeat_penalty and decode.candidates"
-        )
     writer.suggest = suggester
     return writer
 
 
 def export(config: ConfigDict, run: Path, output: Path) -> dict[str, Any]:
-    """Writes the main model. Returns transformers' config for it, if it is BART and nothing more."""
+    """Writes the main model and its tokenizer. Returns transformers' config, if it is plain BART."""
+    files.copy(run / run_folder.BACKBONE, output / run_folder.BACKBONE)
     if any(_parts(config)):
         exports.write_weights(run, output)
         return {}

@@ -30,7 +30,7 @@ class Text:
     sentences: list[Sentence]
     truncated: bool  # whether decode.max_tokens cut it short
     missing_keyphrases: list[str] = dataclasses.field(default_factory=list)
-    suggested_keyphrases: list[str] = dataclasses.field(default_factory=list)
+    suggested_keyphrases: list[str] | None = None  # None unless they were looked for
 
     @classmethod
     def unplanned(cls, text: str, keyphrases: Sequence[str]) -> Self:
@@ -56,7 +56,7 @@ def split_sentences(text: str) -> list[str]:
 
 class TextWriter(abc.ABC):
     can_be_steered = False
-    suggest: Callable[[Sequence[str]], list[list[str]]] | None = None  # keyphrases for statements
+    suggest: Callable[[Sequence[str]], list[list[str]] | None] | None = None  # keyphrases for statements
 
     def __init__(self, config: ConfigDict) -> None:
         self._config = config
@@ -101,12 +101,12 @@ class TextWriter(abc.ABC):
             for each in inputs
             if mode == "always" or (mode == "missing" and fills_gaps and not each["keyphrases"])
         ]
-        if bare and self.suggest:
-            for each, phrases in zip(bare, self.suggest([each["statement"] for each in bare]), strict=True):
+        if bare and self.suggest and (suggested := self.suggest([each["statement"] for each in bare])):
+            for each, phrases in zip(bare, suggested, strict=True):
                 each |= {"keyphrases": _with_outline(phrases, each["outline"]), SUGGESTED: phrases}
         return [
             dataclasses.replace(
-                text, missing_keyphrases=text.lacks(each), suggested_keyphrases=each.get(SUGGESTED, [])
+                text, missing_keyphrases=text.lacks(each), suggested_keyphrases=each.get(SUGGESTED)
             )
             for each, text in zip(inputs, self.write(inputs, seed) if inputs else [], strict=True)
         ]
@@ -118,7 +118,7 @@ class TextWriter(abc.ABC):
             row = {**record, "prediction": fields.pop("text"), **fields}
             if not (self._config.decode.cover or record.get("outline")):
                 del row[MISSING]
-            if not (text.suggested_keyphrases or self._config.decode.suggest == "always"):
+            if text.suggested_keyphrases is None:
                 del row[SUGGESTED]
             rows.append(row)
         return rows

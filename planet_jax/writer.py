@@ -115,7 +115,7 @@ class SamplingWriter(TextWriter):
             )
             plans = self.plans(*own, rows, [job.source for job in their_jobs])
             for row, job, each in zip(rows, their_jobs, plans, strict=True):
-                text, phrases = self._text(row, each, job.record["keyphrases"]), job.record["keyphrases"]
+                text, phrases = self._text(row, each, job.record), job.record["keyphrases"]
                 found[row.number] = Candidate(text)
                 if copies > 1:
                     read = len(row.tokens) - row.truncated  # a last token that hit the limit was never fed
@@ -131,14 +131,17 @@ class SamplingWriter(TextWriter):
     def _sentence_starts(self, row: Finished) -> list[int]:
         return [position for position, token in enumerate(row.tokens) if token == self._vocabulary.sn]
 
-    def _text(self, row: Finished, plans: Plans, phrases: Sequence[str]) -> Text:
+    def _text(self, row: Finished, plans: Plans, record: Record) -> Text:
+        phrases = record["keyphrases"]
         spans = itertools.pairwise([*self._sentence_starts(row), len(row.tokens)])
         sentences = [
             Sentence(text, plans[number] if number < len(plans) else [], phrases_in(text, phrases))
             for number, (start, stop) in enumerate(spans)
             if (text := self._vocabulary.decode(row.tokens[start + 1 : stop]))
         ]
-        return Text(" ".join(sentence.text for sentence in sentences), sentences, row.truncated)
+        # An outline keeps its count of sentences, so the limit forces its full stops, and its end comes last.
+        is_squeezed = bool(record.get("outline")) and len(row.tokens) + 1 == self._sampling.length
+        return Text(" ".join(each.text for each in sentences), sentences, row.truncated or is_squeezed)
 
 
 class Writer(SamplingWriter):

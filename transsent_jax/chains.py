@@ -33,9 +33,11 @@ class Job:
     context: Sequence[str]
     marker: int  # or ANY_MARKER
     number: int  # tells apart sentences that have no input of their own
+    is_one_of_several: bool = False  # tries of a marker, which must all write the same head
 
     def seed(self, seed: int) -> int:
-        return content_seed(seed, self.context, self.marker, self.number)
+        marker = ANY_MARKER if self.is_one_of_several else self.marker
+        return content_seed(seed, self.context, marker, self.number)
 
 
 Markers = str | Sequence[str]  # one, a list, or several parted by commas; each may be "auto"
@@ -82,7 +84,7 @@ class Chains(NamedTuple):
         markers = self.backbone.markers
         choices = [range(len(markers)) if job.marker == ANY_MARKER else [job.marker] for job in jobs]
         tries = [
-            dataclasses.replace(job, marker=at)
+            dataclasses.replace(job, marker=at, is_one_of_several=len(each) > 1)
             for job, each in zip(jobs, choices, strict=True)
             for at in each
         ]

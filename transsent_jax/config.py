@@ -52,6 +52,7 @@ def default_config(task: str = TRANSFER) -> ConfigDict:
             "split": "test",
             "top_k": 1,
             "top_p": 1.0,
+            "contrast": 0.0,
             "min_tokens": 1,
             "max_tokens": 30,
             "repeats": 1,
@@ -142,13 +143,18 @@ RULES = {
     "heads.latent": settings.at_least(1),
     "heads.free_nats": settings.at_least(0),
     "heads.word_dropout": settings.BELOW_ONE,
+    "decode.contrast": settings.at_least(0),
     "decode.max_tokens": ("from 1 to 1024", lambda value: 1 <= value <= 1024),
 }
 
 
-def systems_for(config: ConfigDict) -> list[str]:
-    """A baseline runs on the tasks where the paper has it."""
-    return [name for name in SYSTEMS if name not in BASELINES or config.task in BASELINES[name].tasks]
+def objection(system: str, config: ConfigDict) -> str | None:
+    """Why `system` cannot run with these settings. A baseline runs on the tasks where the paper has it."""
+    if system in BASELINES and config.task not in (tasks := BASELINES[system].tasks):
+        return f"{system} runs on {' and '.join(tasks)}, not on {config.task}"
+    if system in BASELINES and config.decode.contrast:
+        return f"{system} has no translated vector, so it takes no decode.contrast"
+    return None
 
 
 def needs_training_text(config: ConfigDict) -> bool:

@@ -15,6 +15,7 @@ from nlg_jax.stages import MAIN
 from transsent_jax import encodings
 from transsent_jax.backbone import Backbone
 from transsent_jax.config import ENCODER
+from transsent_jax.contrast import Contrasted
 from transsent_jax.head_generator import HeadGenerator
 from transsent_jax.model import TransSent
 from transsent_jax.stored_run import StoredRun
@@ -42,10 +43,23 @@ class TransSentWriter(TailWriter):
     def for_tails(
         self, heads: Sequence[str], markers: Sequence[int], seeds: Sequence[int]
     ) -> tuple[Decoder, Any]:
+        return self.decoder, self._vectors(heads, [markers])[0]
+
+    def for_sampling(
+        self, heads: Sequence[str], markers: Sequence[int], seeds: Sequence[int]
+    ) -> tuple[Decoder, Any]:
+        if not self.config.decode.contrast:
+            return self.for_tails(heads, markers, seeds)
+        each = self._vectors(heads, [[marker] * len(heads) for marker in range(len(self.markers))])
+        own = each[markers, range(len(heads))]
+        return Contrasted(self.decoder, self.config.decode.contrast), (own, each.mean(axis=0))
+
+    def _vectors(self, heads: Sequence[str], choices: Sequence[Sequence[int]]) -> np.ndarray:
+        """[choices, heads, width], where each choice has a marker for each head."""
         positions = self.config.model.positions
         rows = encodings.clause_rows(heads, self.backbone, positions, "heads")
         encoded = encodings.encode(self.bert, rows, positions)
-        return self.decoder, translated_vectors(self.model, encoded, markers, positions)
+        return np.stack([translated_vectors(self.model, encoded, markers, positions) for markers in choices])
 
 
 def translated_vectors(

@@ -25,6 +25,8 @@ from transsent_jax.config import (
     JUDGE,
     RULES,
     TRANSFER,
+    default_config,
+    objection,
 )
 from transsent_jax.marker_judge import pair_width
 from transsent_jax.stored_run import StoredRun
@@ -80,9 +82,11 @@ def train(config: ConfigDict, splits: Mapping[str, Records], stages: Stages) -> 
 
 def load(folder: str | os.PathLike[str], overrides: Mapping[str, Any]) -> Writer:
     folder = run_folder.locate(folder)
-    config = run_folder.read_config(folder, "transsent")
+    config = run_folder.read_config(folder, "transsent", default_config())
     settings.update(config, overrides)
     settings.check(config, RULES)
+    if reason := objection(config.system, config):
+        raise UsageError(reason)
     run = StoredRun(folder, config)
     writer = _system(config).load(run)
     writer.open_encoder = functools.cache(lambda: run.judge(ENCODER))

@@ -24,7 +24,8 @@ class Vocabulary:
     def extended(self, clauses: Sequence[str]) -> Self:
         """Known subwords keep their ids, so that earlier weights still fit."""
         counts = Counter(piece for pieces in self._split(clauses) for piece in pieces)
-        new = [piece for piece, _ in counts.most_common() if piece not in self._ids]
+        # Ties go by spelling: in the order of the text, rare names could be read off an export's list.
+        new = sorted(counts.keys() - self._ids.keys(), key=lambda piece: (-counts[piece], piece))
         return type(self)(self._tokenizer, self.pieces + new)
 
     def encode(self, texts: Sequence[str]) -> list[Tokens]:
@@ -48,7 +49,14 @@ class Vocabulary:
 
     def _split(self, texts: Sequence[str]) -> Iterable[list[str]]:
         for text in texts:
-            ends = sorted({end for _, end in self._tokenizer.encode(text, add_special_tokens=False).offsets})
+            split = self._tokenizer.encode(text, add_special_tokens=False)
+            ends = sorted(
+                {  # a word that BERT cannot split goes letter by letter
+                    end
+                    for token, (first, last) in zip(split.tokens, split.offsets, strict=True)
+                    for end in (range(first + 1, last + 1) if token == "[UNK]" else [last])
+                }
+            )
             yield [
                 f" {text}"[start + bool(start) : end + 1]
                 for start, end in zip([0, *ends], ends, strict=False)

@@ -182,6 +182,12 @@ class TailWriter(Writer):
     ) -> tuple[Decoder, Any]:
         """The decoder that writes the tails, and its inputs."""
 
+    def for_sampling(
+        self, heads: Sequence[str], markers: Sequence[int], seeds: Sequence[int]
+    ) -> tuple[Decoder, Any]:
+        """As `for_tails`, with any guidance, which a loss must leave out."""
+        return self.for_tails(heads, markers, seeds)
+
     def for_heads(self, contexts: Sequence[Sequence[str]], seeds: Sequence[int]) -> tuple[Decoder, Any]:
         assert self.head_generator is not None
         nothing = np.zeros((len(seeds), 0), np.float32)
@@ -191,7 +197,7 @@ class TailWriter(Writer):
         heads, markers = self._heads(jobs, seed), [job.marker for job in jobs]
         spelt = (self.backbone.spelling.clause(head).lower() for head in heads)
         seeds = [content_seed(seed, *both) for both in zip(spelt, markers, strict=True)]
-        tails = self.decode(*self.for_tails(heads, markers, seeds), seeds)
+        tails = self.decode(*self.for_sampling(heads, markers, seeds), seeds)
         return [
             (head, self.backbone.spelling.clause(self.tail_vocabulary.decode(row.tokens)), row.truncated)
             for head, row in zip(heads, tails, strict=True)

@@ -69,7 +69,9 @@ def test_a_users_own_file_keeps_its_settings(tmp_path):
     [
         ("opinon", {}, "no config file opinon; the bundled configs are argument"),
         ("opinion:no_cl,planet", {}, "one system, not no_cl and planet"),
-        ("opinion:copy,best", {}, "no system copy"),
+        ("opinion:copy,best", {}, "copy samples nothing"),
+        ("transfer:vae", {}, "vae runs on free_text, not on transfer"),
+        ("transfer:phvm", {"decode.contrast": "1"}, "takes no decode.contrast"),
         ("opinion:tinny", {}, "no variant tinny"),
         ("opinion", {"train.epoch": "1"}, "did you mean train.epochs"),
         ("opinion", {"train.batch_size": "many"}, "train.batch_size takes a value of type int"),

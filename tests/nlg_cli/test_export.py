@@ -94,11 +94,12 @@ def test_transformers_opens_plain_bart_with_the_same_tokens_and_logits(run, expo
 
 def test_an_export_holds_no_path_and_training_text_only_when_asked(run, exported, tmp_path):
     assert b"private" not in contents(exported) and b"Zebras gallop" not in contents(exported)
-    assert planet_jax.load(exported).generate("Zebras").suggested_keyphrases == []
+    assert planet_jax.load(exported).generate("Zebras").suggested_keyphrases is None
     with pytest.raises(UsageError, match="no training text"):
         planet_jax.load(exported, suggest="always")
     full = planet_jax.load(export(run, tmp_path / "full", "--with-training-text"))
     assert full.generate("Zebras").suggested_keyphrases == ["stripes", "open plains"]
+    assert full.predict([{"statement": "Quokkas"}])[0]["suggested_keyphrases"] == []  # so it is unaided
     assert full.generate("Zebras").text == full.generate("Zebras", ["stripes", "open plains"]).text
 
 

@@ -113,9 +113,17 @@ def test_an_outline_keeps_its_count_with_the_least_room_and_is_refused_with_less
     records = [
         row | {"outline": [["honey"]] * count} for row, count in zip(RECORDS, range(19, 27), strict=True)
     ]
-    assert [len(text.sentences) for text in make_writer().generate_all(records)] == list(range(19, 27))
+    texts = make_writer().generate_all(records)
+    assert [len(text.sentences) for text in texts] == list(range(19, 27))
+    assert all(text.truncated for text in texts)
     with pytest.raises(UsageError, match=r"need 81 tokens or more, but decode\.max_tokens is 80"):
         make_writer().generate("Tell", outline=[[]] * 27)
+
+
+def test_phrases_beside_an_outline_do_not_keep_its_last_sentence_going(make_writer):
+    records = [row | {"outline": [["honey"]]} for row in RECORDS]
+    texts = make_writer(cover=True, cover_strength=0.0).generate_all(records)
+    assert all(text.missing_keyphrases and not text.truncated for text in texts)
 
 
 def test_a_phrase_that_no_sentence_can_hold_spoils_no_other(make_writer):
@@ -211,3 +219,17 @@ def test_candidates_are_scored_as_a_full_pass_would_and_the_best_is_kept(
     assert len({each.text.text for each in candidates}) == 4
     assert candidates[0].text.text == make_writer(max_tokens=9).generate_all(RECORDS[:1])[0].text
     assert writer.generate_all(RECORDS[:5])[0].text == max(candidates, key=Candidate.merit).text.text
+
+
+def test_a_candidate_wins_by_coverage_likelihood_and_coherence_together(make_writer, monkeypatch):
+    writer = make_writer(candidates=4, cover=True, max_tokens=9, batch_size=8)
+    (candidates,) = writer.candidates(RECORDS[:1], 0)
+    phrases = RECORDS[0]["keyphrases"]
+    shares = [len(phrases_in(each.text.text, phrases)) / len(phrases) for each in candidates]
+    assert [each.coverage for each in candidates] == pytest.approx(shares) and any(shares)
+
+    # Each of the first three would win if one term were left out.
+    scores = [(0.0, -1.3, 0.7), (0.7, -2.0, 0.7), (0.7, -1.3, 0.0), (0.5, -1.5, 0.5)]
+    made = [Candidate(each.text, *own) for each, own in zip(candidates, scores, strict=True)]
+    monkeypatch.setattr(writer, "candidates", lambda *_: [made])
+    assert writer.write(RECORDS[:1], 0)[0] is made[3].text

@@ -111,7 +111,7 @@ def test_whole_sentences_differ_and_fit_their_markers(folder, task, system):
     assert (
         np.mean(list(map(fits_its_marker, rows))) > 0.7 and len({row["generated_head"] for row in rows}) > 4
     )
-    with pytest.raises(UsageError, match="cannot go on from a given head"):
+    with pytest.raises(UsageError, match="takes no head"):
         transsent_jax.load(folder / task / f"runs/{system}-0").generate("We left", "but")
 
 

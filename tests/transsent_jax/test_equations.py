@@ -12,6 +12,7 @@ from nlg_jax.backbones import Bert
 from nlg_jax.training.step import parameters, summarise
 from tests import made_up_pairs
 from transsent_jax.batches import Clause, Triple, TripleLayout
+from transsent_jax.contrast import Contrasted
 from transsent_jax.head_batches import HeadLayout, make_heads
 from transsent_jax.head_generator import Gaussian, HeadGenerator, head_loss
 from transsent_jax.losses import RATIO_EPSILON, transsent_loss
@@ -162,6 +163,21 @@ def test_generation_takes_the_same_path_one_step_at_a_time(model, triples, by_ha
             affine({"kernel": w["tokens"]["embedding"][END]}, hidden) + w["tokens"]["bias"][END], abs=1e-4
         )
         assert logits[0, START] == logits[0, UNKNOWN] == -np.inf
+
+
+def test_contrast_weighs_each_token_by_how_much_its_vector_raises_it(model, by_hand):
+    vectors, tokens = by_hand["back"].astype(np.float32), [START, 7, 9]
+
+    def probabilities(decoder, inputs):
+        state = decoder.start(inputs, len(tokens))
+        for token in tokens:
+            logits, state = decoder.step(state, np.array([token]))
+        return scipy.special.softmax(np.float64(logits[0]))
+
+    own, neutral = (probabilities(model.decoder, vectors[[row]]) for row in (0, 1))
+    expected = own * np.sqrt(np.divide(own, neutral, where=own > 0, out=np.zeros_like(own)))
+    contrasted = probabilities(Contrasted(model.decoder, 0.5), (vectors[[0]], vectors[[1]]))
+    np.testing.assert_allclose(contrasted, expected / expected.sum(), rtol=1e-4)
 
 
 def test_the_printed_loss_never_trains_the_way_back(model, triples):

@@ -15,6 +15,7 @@ from nlg_cli.main import run_command
 from nlg_jax import files
 from nlg_jax.errors import UsageError
 from tests import made_up_pairs
+from transsent_jax.dependence import tail_losses
 
 SETTINGS = {
     "mesh.data": 1,
@@ -178,6 +179,18 @@ def test_a_long_head_is_cut_with_a_notice_and_kept_in_the_sentence(writer, caplo
     assert "1 clause(s) cut to their first model.positions=10" in caplog.text
 
 
+def test_contrast_changes_tails_but_no_loss(writer, transfer):
+    rows, contrasted = (
+        files.read_json_lines(transfer / "predictions.jsonl"),
+        transsent_jax.load(transfer, contrast=50.0),
+    )
+    assert contrasted.generate_all(rows) != writer.generate_all(rows)
+    assert tail_losses(contrasted, rows) == tail_losses(writer, rows)
+    own, neutral = contrasted.for_sampling(["We left"] * 5, range(5), range(5))[1]
+    np.testing.assert_allclose(own, writer.for_tails(["We left"] * 5, range(5), range(5))[1], atol=1e-5)
+    np.testing.assert_allclose(neutral[0], own.mean(axis=0), atol=1e-5)
+
+
 def test_options_of_another_task_are_refused(transfer, capsys):
     for words in (["--statement=Cats"], ["--count=2"], ["--marker=but"], []):
         assert "takes --input, or --head, --marker" in refusal(capsys, generate, capsys, transfer, *words)
@@ -234,13 +247,22 @@ def test_each_further_marker_goes_on_from_the_last_tail(transfer, writer, capsys
 
 def test_auto_takes_the_encoders_favourite_and_never_twice_in_a_row(writer, monkeypatch):
     def shares(_judge, pairs, _positions):
-        return np.tile([0.1, 0.1, 0.5, 0.1, 0.2], (len(pairs), 1))
+        return np.array([[0.6, 0.1, 0.1, 0.1, 0.1], *[[0.0, 0.1, 0.5, 0.1, 0.3]] * (len(pairs) - 1)])
 
     head = "We liked the tea with Maria."
     (row,) = writer.predict([{"head": head, "marker": "Auto"}])
     assert row["sentence"] == writer.generate(head, row["generated_marker"]).sentence
     monkeypatch.setattr("transsent_jax.chains.marker_shares", shares)
     assert writer.generate(head, "auto, auto") == writer.generate(head, ["because", "when"])
+
+
+def test_auto_tries_every_marker_on_one_written_head(free_text, monkeypatch):
+    model, tried = transsent_jax.load(free_text), []
+    clauses = model.clauses
+    monkeypatch.setattr(model, "clauses", lambda jobs, seed: tried.extend(clauses(jobs, seed)) or tried)
+    model.write(4, "auto")
+    heads = np.reshape([head for head, _, _ in tried], (4, 5))
+    assert (heads == heads[:, :1]).all() and len(set(heads.flat)) > 1
 
 
 def test_a_pretrained_decoder_writes_from_the_translated_vector(transfer, tmp_path):

@@ -41,6 +41,12 @@ def test_any_clause_survives_the_vocabulary(pair_backbone, words):
     assert vocabulary.pieces[: len(pair_backbone.vocabulary.pieces)] == pair_backbone.vocabulary.pieces
 
 
+def test_the_list_of_subwords_spells_out_no_rare_word(pair_backbone):
+    clauses = ["the Zbigniew", "soup jane1987😀"]
+    one, other = (pair_backbone.vocabulary.extended(each).pieces for each in (clauses, clauses[::-1]))
+    assert one == other and not any("jane" in piece for piece in one)
+
+
 def test_a_users_special_tokens_stay_text(pair_backbone):
     (tokens,) = pair_backbone.bert_tokens(["the [SEP] soup [CLS] [PAD]"])
     assert not {*pair_backbone.edges, 0} & set(tokens)

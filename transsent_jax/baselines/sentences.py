@@ -92,7 +92,7 @@ class SentenceWriter(Writer):
     def clauses(self, jobs: Sequence[Job], seed: int) -> list[Written]:
         if any(job.head is not None for job in jobs):
             raise UsageError(
-                f"{self.config.system} writes whole sentences, and cannot go on from a given head"
+                f"{self.config.system} writes whole sentences, so it takes no head, and only one marker"
             )
         seeds, joint, positions = (
             [job.seed(seed) for job in jobs],
