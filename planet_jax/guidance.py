@@ -21,7 +21,7 @@ CERTAIN = 1e4  # finite, so that other tokens remain if decode.min_tokens rules 
 UNLIKELIEST = 30.0  # nats; a forced [SN] may have had no chance at all
 LAST_WORDS = 8  # tokens kept for bringing a sentence to its end
 CLOSING_TOKENS = 16  # from this near the limit, a full stop gains
-FINAL_TOKENS = 6  # from this near, a full stop ends the text
+FINAL_TOKENS = 9  # from this near, a full stop ends the text
 LONGEST_ECHO = 8  # tokens; a longer repeat costs no more
 
 
@@ -113,8 +113,10 @@ class Guide(NamedTuple):
         allowance = phrases.allowance.max(where=phrases.sentence == now.sentence, initial=3 * LAST_WORDS)
         # Phrases keep a text going, so near the limit it is brought to an end rather than cut.
         closes = ~outlined & ~too_short & jnp.any(phrases.cost > 0) & (room <= CLOSING_TOKENS)
-        overdue = self._urge(now.position - now.began, allowance, own_room)
-        closing = self.strength.close * (1 - room / CLOSING_TOKENS)
+        spent = now.position - now.began
+        overdue = self._urge(spent, allowance, own_room)
+        # A sentence that begins this late starts from no urge, or it would stop after a word.
+        closing = self.strength.close * (1 - room / jnp.clip(room + spent, 1, CLOSING_TOKENS))
         urge = jnp.select([has_stopped, outlined, closes], [0, overdue, closing])
         logits = jnp.where(barred & (bonus == 0), -jnp.inf, logits + bonus + stops * urge)
 

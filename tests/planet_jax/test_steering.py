@@ -58,6 +58,21 @@ def test_a_text_that_still_lacks_phrases_ends_a_sentence_near_the_limit(make_wri
     assert all(text.text.rstrip("\"')")[-1] in ".!?" for text in unfinished)
 
 
+def test_a_sentence_that_begins_near_the_limit_is_not_urged_to_stop_at_once(make_writer, backbone):
+    writer, vocabulary = make_writer(cover=True), backbone.vocabulary
+    demands = make_demands({"keyphrases": ["honey"]}, True, vocabulary, writer._sampling)
+    demands = jax.tree.map(lambda x: jnp.asarray(x[0]), DemandRows([demands])(range(1), 1))
+    guide, word = writer._guide, vocabulary.encode(["mice"])[0][0]
+    now = guide.advance(demands, guide.start(demands), word)
+
+    def urge(spent, room=11):
+        position = writer._sampling.length - 1 - room
+        late = now._replace(position=jnp.int32(position), began=jnp.int32(position - spent))
+        return float(guide.steer(demands, late, jnp.zeros(len(guide.joins_word)))[vocabulary.full_stop])
+
+    assert [urge(1), urge(30), urge(30, room=20)] == pytest.approx([8 / 12, 8 * 5 / 16, 0])
+
+
 def test_a_weaker_cover_brings_in_fewer_phrases_and_leaves_an_outline_alone(make_writer):
     def missing(records, **decode):
         return sum(len(text.missing_keyphrases) for text in make_writer(**decode).generate_all(records))
