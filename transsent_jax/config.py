@@ -81,7 +81,7 @@ BASELINES = {
 SYSTEMS: dict[str, dict[str, Any]] = {
     "transsent": {},
     "printed_loss": {"loss.transfer_weight": 0.0},
-    FLUENT: {"decode.top_k": 5},
+    FLUENT: {"decode.top_k": 20, "decode.contrast": 0.5},
     **{name: dict(baseline.settings) for name, baseline in BASELINES.items()},
 }
 DECODINGS: dict[str, dict[str, Any]] = {}
