@@ -58,19 +58,36 @@ def test_a_text_that_still_lacks_phrases_ends_a_sentence_near_the_limit(make_wri
     assert all(text.text.rstrip("\"')")[-1] in ".!?" for text in unfinished)
 
 
-def test_a_sentence_that_begins_near_the_limit_is_not_urged_to_stop_at_once(make_writer, backbone):
+@pytest.fixture(scope="module")
+def late_logits(make_writer, backbone):
+    """Even odds after a text, as steered while a phrase is still due."""
     writer, vocabulary = make_writer(cover=True), backbone.vocabulary
     demands = make_demands({"keyphrases": ["honey"]}, True, vocabulary, writer._sampling)
-    demands = jax.tree.map(lambda x: jnp.asarray(x[0]), DemandRows([demands])(range(1), 1))
-    guide, word = writer._guide, vocabulary.encode(["mice"])[0][0]
-    now = guide.advance(demands, guide.start(demands), word)
+    demands, guide = (
+        jax.tree.map(lambda x: jnp.asarray(x[0]), DemandRows([demands])(range(1), 1)),
+        writer._guide,
+    )
 
-    def urge(spent, room=11):
-        position = writer._sampling.length - 1 - room
-        late = now._replace(position=jnp.int32(position), began=jnp.int32(position - spent))
-        return float(guide.steer(demands, late, jnp.zeros(len(guide.joins_word)))[vocabulary.full_stop])
+    def steer(text, spent, room):
+        now, position = guide.start(demands), writer._sampling.length - 1 - room
+        for token in vocabulary.encode([text])[0]:
+            now = guide.advance(demands, now, token)
+        now = now._replace(position=jnp.int32(position), began=jnp.int32(position - spent))
+        return guide.steer(demands, now, jnp.zeros(len(guide.joins_word)))
 
-    assert [urge(1), urge(30), urge(30, room=20)] == pytest.approx([8 / 12, 8 * 5 / 16, 0])
+    return steer
+
+
+def test_a_sentence_that_begins_near_the_limit_is_not_urged_to_stop_at_once(late_logits, backbone):
+    cases = [(1, 11), (30, 11), (30, 20)]
+    urges = [float(late_logits("mice", spent, room)[backbone.vocabulary.full_stop]) for spent, room in cases]
+    assert urges == pytest.approx([8 / 12, 8 * 5 / 16, 0])
+
+
+@pytest.mark.parametrize(("room", "ends"), [(10, False), (9, True)])
+def test_a_full_stop_ends_the_text_only_when_no_sentence_fits_after_it(late_logits, backbone, room, ends):
+    is_allowed, vocabulary = np.isfinite(late_logits("mice.", 30, room)), backbone.vocabulary
+    assert (is_allowed[vocabulary.eos], is_allowed[vocabulary.sn]) == (ends, not ends)
 
 
 def test_a_weaker_cover_brings_in_fewer_phrases_and_leaves_an_outline_alone(make_writer):
