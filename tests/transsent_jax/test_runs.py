@@ -37,10 +37,10 @@ SETTINGS = {
 }
 
 
-def train(config, data, folder, *more):
+def train(config, data, folder, *more, variants="tiny"):
     flags = [f"--config.{key}={value}" for key, value in SETTINGS.items()]
     run_command(
-        [f"--config={config}:tiny", f"--workdir={folder}", f"--config.data.path={data}", *flags, *more]
+        [f"--config={config}:{variants}", f"--workdir={folder}", f"--config.data.path={data}", *flags, *more]
     )
     return folder
 
@@ -86,6 +86,13 @@ def dialogue(transfer, tmp_path_factory):
     data, folder = write_data(tmp_path_factory.mktemp("calls"), splits), tmp_path_factory.mktemp("dialogue")
     more = [f"start_from={transfer}", "learning_rate=0", "max_steps=1"]
     return train("dialogue", data, folder, *(f"--config.train.{setting}" for setting in more))
+
+
+@pytest.fixture(scope="module")
+def fluent(data, transfer, tmp_path_factory):
+    schedule = ["max_steps=500", "learning_rate=5e-3", "batch_size=16", "vector_epochs=20"]
+    more = [f"--reuse={transfer}", *(f"--config.fluent.{setting}" for setting in schedule)]
+    return train("transfer", data, tmp_path_factory.mktemp("fluent"), *more, variants="tiny,fluent")
 
 
 @pytest.fixture(scope="module")
@@ -265,31 +272,22 @@ def test_auto_tries_every_marker_on_one_written_head(free_text, monkeypatch):
     assert (heads == heads[:, :1]).all() and len(set(heads.flat)) > 1
 
 
-def test_a_pretrained_decoder_writes_from_the_translated_vector(transfer, tmp_path):
-    data = files.read_json(transfer / "config.json")["data"]["path"]
-    more = ["max_steps=500", "learning_rate=5e-3", "batch_size=16", "vector_epochs=20"]
-    flags = [
-        *(f"--config.{key}={value}" for key, value in SETTINGS.items()),
-        *(f"--config.fluent.{x}" for x in more),
-    ]
-    run_command(
-        [
-            "--config=transfer:tiny,fluent",
-            f"--workdir={tmp_path}/run",
-            f"--config.data.path={data}",
-            f"--reuse={transfer}",
-            *flags,
-        ]
-    )
-    rows, results = (
-        files.read_json_lines(tmp_path / "run/predictions.jsonl"),
-        files.read_json(tmp_path / "run/results.json"),
-    )
+def test_a_pretrained_decoder_writes_from_the_translated_vector(fluent, tmp_path):
+    rows = files.read_json_lines(fluent / "predictions.jsonl")
+    results = files.read_json(fluent / "results.json")
     assert results["tail_loss_shuffled"] > 2 * results["tail_loss"]
     # Its tokens are bytes, so ten of them are only a tail's opening.
     assert np.mean([row["tail"].lower().startswith(row["prediction"].lower()[:8]) for row in rows]) > 0.8
-    run_command(["export", f"--workdir={tmp_path}/run", f"--output={tmp_path}/export"])
+    run_command(["export", f"--workdir={fluent}", f"--output={tmp_path}/export"])
     assert transsent_jax.load(tmp_path / "export").predict(rows) == rows
+
+
+def test_a_run_can_start_from_one_with_a_pretrained_decoder(data, fluent, tmp_path):
+    stages = ["train", "encoder", "judge", "fluent"]
+    frozen = [f"--config.{stage}.{each}" for stage in stages for each in ["learning_rate=0", "max_steps=1"]]
+    frozen.append(f"--config.train.start_from={fluent}")
+    same = train("transfer", data, tmp_path / "same", *frozen, variants="tiny,fluent")
+    assert (same / "predictions.jsonl").read_text() == (fluent / "predictions.jsonl").read_text()
 
 
 def test_transsent_stops_early_for_the_pretrained_decoder(data, tmp_path, monkeypatch):
